@@ -1,0 +1,144 @@
+"""Everything that a call can raise.
+
+LLMError
+├ AuthenticationError
+├ InvalidRequestError
+│ └ ContextOverflowError
+├ UnsupportedCapabilityError
+├ ToolBindingError
+├ ToolExecutionError
+├ TransportError
+├ DeadlineExceededError        also a TimeoutError
+├ ProviderResponseError
+│ ├ RateLimitError
+│ └ QuotaExceededError
+├ InvalidProviderOutputError
+└ HookError
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, ClassVar, Literal, TypeAlias
+
+from .values import JSON, AppliedPatch, Progress, ToolCall
+
+Stage: TypeAlias = Literal["options", "prepare", "credentials", "send", "response", "stream", "output", "tool", "hook"]
+Deadline: TypeAlias = Literal["timeout", "turn_timeout", "idle_timeout", "connect"]
+
+
+class LLMError(Exception):
+    """The base of all llmcore's errors.
+
+    `stage` says where the call was. `retryable` says whether the same request may succeed later, and `retry_after`
+    how many seconds the server asked you to wait. `progress` says what the call did, paid for and left open.
+    `status`, `request_id` and `body` come from the provider's response, if there was one.
+    """
+
+    _retryable_by_default: ClassVar[bool] = False
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        provider: str | None = None,
+        model: str | None = None,
+        turn: int | None = None,
+        stage: Stage | None = None,
+        patch_trace: tuple[AppliedPatch, ...] = (),
+        retryable: bool | None = None,
+        progress: Progress | None = None,
+        status: int | None = None,
+        request_id: str | None = None,
+        body: JSON = None,
+        retry_after: float | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.provider = provider
+        self.model = model
+        self.turn = turn
+        self.stage = stage
+        self.patch_trace = patch_trace
+        self.retryable = self._retryable_by_default if retryable is None else retryable
+        self.progress = progress
+        self.status = status
+        self.request_id = request_id
+        self.body = body
+        self.retry_after = retry_after
+
+    @property
+    def message(self) -> str:
+        """What went wrong, in the provider's words where it gave any."""
+        return str(self.args[0])
+
+
+class AuthenticationError(LLMError):
+    """The credentials are missing, malformed or refused."""
+
+
+class InvalidRequestError(LLMError):
+    """The request is wrong: found here, or by the provider (400, 404, 413, 422)."""
+
+
+class ContextOverflowError(InvalidRequestError):
+    """The prompt does not fit the model's context window."""
+
+
+class UnsupportedCapabilityError(LLMError):
+    """The model cannot do what the request needs. Nothing was sent."""
+
+
+class ToolBindingError(LLMError):
+    """A tool cannot be made, or lacks its handler or a service. Nothing was sent."""
+
+
+class ToolExecutionError(LLMError):
+    """The tool for `call` raised an exception that it does not expect, which is the `__cause__`."""
+
+    def __init__(self, message: str, *, call: ToolCall | None = None, **details: Any) -> None:
+        super().__init__(message, **details)
+        self.call = call
+
+
+class TransportError(LLMError):
+    """The connection failed, or the stream ended before the provider finished."""
+
+    _retryable_by_default = True
+
+
+class DeadlineExceededError(LLMError, TimeoutError):
+    """Time ran out. `deadline` names the limit."""
+
+    def __init__(self, message: str, *, deadline: Deadline | None = None, **details: Any) -> None:
+        super().__init__(message, **details)
+        self.deadline = deadline
+
+
+class ProviderResponseError(LLMError):
+    """The provider reported a failure, over HTTP or inside the stream."""
+
+
+class RateLimitError(ProviderResponseError):
+    """Too many requests or tokens for now."""
+
+    _retryable_by_default = True
+
+
+class QuotaExceededError(ProviderResponseError):
+    """The account's credit or quota is spent. Trying again will not help."""
+
+
+class InvalidProviderOutputError(LLMError):
+    """The provider sent a malformed frame, or output that is missing or breaks its schema."""
+
+
+class HookError(LLMError):
+    """A hook or stop condition raised an exception, which is the `__cause__`, or returned the wrong thing."""
+
+
+@contextmanager
+def checking_arguments() -> Iterator[None]:
+    """Report a value's complaint about the caller's arguments as an `InvalidRequestError`."""
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        raise InvalidRequestError(str(error), stage="options") from None

@@ -1,0 +1,180 @@
+"""The parts that a message is made of."""
+
+import mimetypes
+import os
+from pathlib import Path
+from typing import Any, ClassVar, Literal, Self, TypeAlias
+from urllib.parse import urlsplit
+
+from attrs import field, frozen
+
+from .fields import JSON, Duration, JSONObject, ProviderMetadata, is_text, must_be, to_seconds
+
+Modality: TypeAlias = Literal["text", "image", "audio", "video", "pdf"]
+
+# Python's own table lacks these in some versions, or spells them in a way that providers refuse.
+_MEDIA_TYPES = {
+    ".flac": "audio/flac",
+    ".m4a": "audio/mp4",
+    ".md": "text/markdown",
+    ".ogg": "audio/ogg",
+    ".wav": "audio/wav",
+    ".webp": "image/webp",
+}
+_MODALITIES: dict[str, Modality] = {
+    "text": "text",
+    "image": "image",
+    "audio": "audio",
+    "video": "video",
+    "application/json": "text",
+}
+
+
+def to_ttl(ttl: Duration | None) -> float | None:
+    return None if ttl is None else to_seconds("ttl", ttl)
+
+
+@frozen
+class CacheHint:
+    """Asks the provider to cache the prompt up to and including this part, for `ttl` if it offers a choice."""
+
+    ttl: float | None = field(default=None, converter=to_ttl)
+
+
+@frozen(kw_only=True)
+class _Part:
+    metadata: JSONObject = field(factory=dict, repr=False)
+    provider_metadata: ProviderMetadata = field(factory=dict, repr=False)
+
+
+@frozen
+class Text(_Part):
+    """Plain text."""
+
+    type: ClassVar[Literal["text"]] = "text"
+    text: str = field(validator=is_text)
+    cache: CacheHint | None = field(default=None, kw_only=True)
+
+
+@frozen
+class Media(_Part):
+    """An image, document, sound or video: its bytes, or a `url` that only the provider fetches."""
+
+    type: ClassVar[Literal["media"]] = "media"
+    media_type: str = field(validator=must_be("a media type such as 'image/png'", lambda value: "/" in str(value)))
+    data: bytes | None = field(default=None, repr=lambda data: "None" if data is None else f"<{len(data)} bytes>")
+    filename: str | None = None
+    url: str | None = field(default=None, kw_only=True)
+    cache: CacheHint | None = field(default=None, kw_only=True)
+
+    def __attrs_post_init__(self) -> None:
+        if not isinstance(self.data, bytes | None) or (self.data is None) == (self.url is None):
+            raise ValueError("Media takes either data, as bytes, or a url; see Media.from_path and Media.from_url")
+
+    @classmethod
+    def from_path(cls, path: str | os.PathLike[str], media_type: str | None = None) -> Self:
+        """Read a file now. Its extension gives the media type, unless you name one."""
+        file = Path(path)
+        return cls(media_type or _media_type_of(file.name), file.read_bytes(), file.name)
+
+    @classmethod
+    def from_url(cls, url: str, media_type: str | None = None) -> Self:
+        """Refer to a URL. Its extension gives the media type, unless you name one."""
+        return cls(media_type or _media_type_of(urlsplit(url).path), url=url)
+
+    @property
+    def modality(self) -> Modality:
+        """What a model must be able to read. Every binary document counts as `"pdf"`."""
+        essence = self.media_type.partition(";")[0].strip().lower()
+        return _MODALITIES.get(essence) or _MODALITIES.get(essence.partition("/")[0], "pdf")
+
+
+def _media_type_of(name: str) -> str:
+    suffix = Path(name).suffix.lower()
+    media_type = _MEDIA_TYPES.get(suffix) or mimetypes.guess_type("file" + suffix)[0]
+    if media_type is None:
+        raise ValueError(f"cannot tell the media type of {name!r} from its extension; pass media_type")
+    return media_type
+
+
+@frozen
+class ReasoningPart(_Part):
+    """What the model showed of its thinking. The text is empty where the provider gave only an encrypted form."""
+
+    type: ClassVar[Literal["reasoning"]] = "reasoning"
+    text: str = field(validator=is_text)
+
+
+@frozen
+class ToolCall(_Part):
+    """The model's request to run a local tool. `input` is a JSON object, or the raw text if that was malformed."""
+
+    type: ClassVar[Literal["tool-call"]] = "tool-call"
+    id: str = field(validator=is_text)
+    name: str = field(validator=is_text)
+    input: JSON
+    cache: CacheHint | None = field(default=None, kw_only=True)
+
+
+def _to_result_content(content: Any) -> JSON:
+    items = content if isinstance(content, list | tuple) else [content]
+    if not any(isinstance(item, Text | Media) for item in items):
+        return list(content) if isinstance(content, tuple) else content
+    return tuple(item if isinstance(item, Text | Media) else Text(item) for item in items)
+
+
+@frozen
+class ToolResult(_Part):
+    """The answer to the `ToolCall` with this `id`.
+
+    `content` is text, JSON data, or a sequence of text and `Media`, which is kept as a tuple of `Text` and `Media`.
+    """
+
+    type: ClassVar[Literal["tool-result"]] = "tool-result"
+    id: str = field(validator=is_text)
+    name: str = field(validator=is_text)
+    content: JSON = field(converter=_to_result_content)
+    is_error: bool = False
+    cache: CacheHint | None = field(default=None, kw_only=True)
+
+    @property
+    def media(self) -> tuple[Media, ...]:
+        """The media in `content`."""
+        parts = self.content if isinstance(self.content, tuple) else ()
+        return tuple(part for part in parts if isinstance(part, Media))
+
+
+@frozen
+class HostedToolCall(_Part):
+    """A call that the provider ran itself, such as a web search. There is nothing for you to run."""
+
+    type: ClassVar[Literal["hosted-tool-call"]] = "hosted-tool-call"
+    id: str
+    name: str
+    input: JSON
+
+
+@frozen
+class HostedToolResult(_Part):
+    """What the `HostedToolCall` with this `id` produced, in the provider's own shape."""
+
+    type: ClassVar[Literal["hosted-tool-result"]] = "hosted-tool-result"
+    id: str
+    name: str
+    content: JSON
+    is_error: bool = False
+
+
+@frozen
+class Citation(_Part):
+    """A source for the answer. `start` and `end` count characters of the message's text; `quote` is from the source."""
+
+    type: ClassVar[Literal["citation"]] = "citation"
+    url: str | None = None
+    title: str | None = None
+    quote: str | None = None
+    start: int | None = None
+    end: int | None = None
+
+
+Part: TypeAlias = Text | Media | ReasoningPart | ToolCall | ToolResult | HostedToolCall | HostedToolResult | Citation

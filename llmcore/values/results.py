@@ -1,0 +1,193 @@
+"""What calls return: finished turns and runs, and the state of unfinished ones."""
+
+from collections.abc import Mapping
+from typing import Any, Generic, Literal, TypeAlias, cast
+
+from attrs import field, frozen
+from typing_extensions import TypeVar
+
+from .fields import JSON
+from .messages import Message
+from .parts import ToolCall, ToolResult
+from .usage import Cost, Usage, sum_costs, sum_usage
+
+FinishReason: TypeAlias = Literal["stop", "length", "tool-calls", "content-filter", "pause", "other"]
+StopReason: TypeAlias = Literal["completed", "max-turns", "stop-condition"]
+Phase: TypeAlias = Literal["request", "prompt", "tool-schema", "target", "transport", "stream"]
+
+OutputT = TypeVar("OutputT", covariant=True, default=Any)
+
+
+@frozen
+class AppliedPatch:
+    """One line of a patch trace: a patch that was selected, and whether it found anything to change."""
+
+    id: str
+    phase: Phase
+    reason: str
+    changed: bool
+
+
+@frozen(kw_only=True)
+class PreparedRequest:
+    """What a call would send, short of its credentials."""
+
+    provider: str
+    model: str
+    protocol: str
+    url: str
+    headers: Mapping[str, str]
+    body: dict[str, JSON]
+    patch_trace: tuple[AppliedPatch, ...] = field(default=(), converter=tuple[AppliedPatch, ...])
+
+
+@frozen(kw_only=True)
+class TurnResult(Generic[OutputT]):
+    """One finished provider turn.
+
+    `model` is the id that was asked for, and `response_model` the one that the provider says answered.
+    `output_status` is `"missing"` if output was asked for and this turn has none, as when it called tools instead.
+    """
+
+    message: Message
+    finish_reason: FinishReason
+    native_finish_reason: str | None = None
+    usage: Usage = field(factory=Usage)
+    cost: Cost | None = None
+    provider: str
+    model: str
+    response_model: str | None = None
+    response_id: str | None = None
+    request_id: str | None = None
+    patch_trace: tuple[AppliedPatch, ...] = field(default=(), converter=tuple[AppliedPatch, ...], repr=False)
+    output_status: Literal["not-requested", "missing", "present"] = "not-requested"
+    output_json: JSON = None
+    # `output_json` as the caller's type, in a 1-tuple. It is not stored: a stored output comes back as JSON.
+    _decoded: tuple[OutputT] | None = field(default=None, eq=False, repr=False)
+
+    @property
+    def text(self) -> str:
+        """The message's text."""
+        return self.message.text
+
+    @property
+    def reasoning(self) -> str:
+        """The message's reasoning."""
+        return self.message.reasoning
+
+    @property
+    def tool_calls(self) -> tuple[ToolCall, ...]:
+        """The calls for you to run. One that the token limit cut off is never among them."""
+        return self.message.tool_calls
+
+    @property
+    def needs_continuation(self) -> bool:
+        """Whether the model waits for tool results, or paused and wants its turn sent back."""
+        return bool(self.tool_calls) or self.finish_reason == "pause"
+
+    @property
+    def has_output(self) -> bool:
+        """Whether this turn produced the output that was asked for."""
+        return self.output_status == "present"
+
+    @property
+    def output(self) -> OutputT:
+        """The structured output; `None` if none was asked for. Raises `InvalidProviderOutputError` if it is missing."""
+        return self._output_or_raise(Progress(turns=(self,), usage=self.usage))
+
+    def _output_or_raise(self, progress: "Progress") -> OutputT:
+        if self.output_status == "missing":
+            from llmcore.errors import InvalidProviderOutputError
+
+            raise InvalidProviderOutputError(
+                f"there is no output: the last turn finished with {self.finish_reason!r}; check has_output first",
+                provider=self.provider,
+                model=self.model,
+                stage="output",
+                progress=progress,
+            )
+        return self._decoded[0] if self._decoded else cast(OutputT, self.output_json)
+
+
+@frozen
+class ToolExecution:
+    """A tool call that was answered: in which turn (from 1), and after how many seconds."""
+
+    call: ToolCall
+    result: ToolResult
+    turn: int
+    duration: float
+
+
+@frozen(kw_only=True)
+class Progress:
+    """What a call has done, paid for and left open.
+
+    `messages` is the history through the last finished turn and tool, ready to send again; `partial` is the unfinished
+    turn so far, and is not part of it. `pending_calls` never started. `interrupted_calls` did, with unknown outcome.
+    """
+
+    turns: tuple[TurnResult, ...] = field(default=(), converter=tuple[TurnResult, ...])
+    tool_executions: tuple[ToolExecution, ...] = field(default=(), converter=tuple[ToolExecution, ...])
+    usage: Usage = field(factory=Usage)
+    messages: tuple[Message, ...] = field(default=(), converter=tuple[Message, ...])
+    partial: Message | None = None
+    pending_calls: tuple[ToolCall, ...] = field(default=(), converter=tuple[ToolCall, ...])
+    interrupted_calls: tuple[ToolCall, ...] = field(default=(), converter=tuple[ToolCall, ...])
+
+    @property
+    def cost(self) -> Cost | None:
+        """The cost of the finished turns; `None` if there are none, or one is unpriced."""
+        return sum_costs(turn.cost for turn in self.turns)
+
+
+@frozen(kw_only=True)
+class GenerateResult(Generic[OutputT]):
+    """A finished run. `messages` is the whole history, ready to send again."""
+
+    turns: tuple[TurnResult[OutputT], ...] = field(converter=tuple[TurnResult, ...])
+    tool_executions: tuple[ToolExecution, ...] = field(default=(), converter=tuple[ToolExecution, ...])
+    messages: tuple[Message, ...] = field(converter=tuple[Message, ...])
+    stop_reason: StopReason
+
+    def __attrs_post_init__(self) -> None:
+        if not self.turns:
+            raise ValueError("turns must hold at least one turn")
+
+    @property
+    def usage(self) -> Usage:
+        """The usage of all turns."""
+        return sum_usage(turn.usage for turn in self.turns)
+
+    @property
+    def cost(self) -> Cost | None:
+        """The cost of all turns; `None` if one is unpriced."""
+        return sum_costs(turn.cost for turn in self.turns)
+
+    @property
+    def text(self) -> str:
+        """The last turn's text."""
+        return self.turns[-1].text
+
+    @property
+    def reasoning(self) -> str:
+        """The last turn's reasoning."""
+        return self.turns[-1].reasoning
+
+    @property
+    def finish_reason(self) -> FinishReason:
+        """Why the last turn ended."""
+        return self.turns[-1].finish_reason
+
+    @property
+    def has_output(self) -> bool:
+        """Whether the run produced the output that was asked for."""
+        return self.turns[-1].has_output
+
+    @property
+    def output(self) -> OutputT:
+        """The last turn's output. Raises `InvalidProviderOutputError` if the run stopped before producing it."""
+        done = Progress(
+            turns=self.turns, tool_executions=self.tool_executions, usage=self.usage, messages=self.messages
+        )
+        return self.turns[-1]._output_or_raise(done)

@@ -1,0 +1,66 @@
+"""Reading JSON that somebody else wrote: standard numbers only, bounded nesting, whole characters."""
+
+import json
+import math
+import re
+
+from .fields import JSON
+
+MAX_NESTING = 200
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def _finite(literal: str) -> float:
+    if not math.isfinite(value := float(literal)):
+        raise ValueError(f"{literal:.20} is not a JSON number")
+    return value
+
+
+_decode = json.JSONDecoder(parse_float=_finite, parse_constant=_finite).decode
+
+
+class NestingError(ValueError):
+    """JSON nested past the limit."""
+
+
+def parse_json(text: str, max_nesting: int = MAX_NESTING) -> JSON:
+    """Parse JSON text. Raises `ValueError` if it is malformed or nested too deeply."""
+    try:
+        value = _decode(text)
+    except RecursionError:
+        pass
+    else:
+        # Two brackets make a level, so short or flat text needs no walk.
+        shallow = len(text) <= 2 * max_nesting or text.count("{") + text.count("[") <= max_nesting
+        if shallow or not nested_beyond(value, max_nesting):
+            return value
+    raise NestingError(f"JSON is nested more than {max_nesting} levels deep")
+
+
+def nested_beyond(value: JSON, limit: int) -> bool:
+    level = [value]
+    for _ in range(limit + 1):
+        level = [item for item in level if isinstance(item, dict | list)]
+        if not level:
+            return False
+        level = [child for item in level for child in (item.values() if isinstance(item, dict) else item)]
+    return True
+
+
+def mend_text(text: str) -> str:
+    """Join the halves of surrogate pairs and turn lone ones into U+FFFD. Clean text comes back as the same object."""
+    if text.isascii() or not _SURROGATE.search(text):
+        return text
+    return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
+
+
+def mend_json(value: JSON) -> JSON:
+    """A copy of `value` with `mend_text` applied to every string and key."""
+    if isinstance(value, str):
+        return mend_text(value)
+    if isinstance(value, dict):
+        return {mend_json(key): mend_json(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [mend_json(item) for item in value]
+    return value
