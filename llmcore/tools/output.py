@@ -1,0 +1,92 @@
+"""Structured output: the schema to ask for, and the decoder for the answer."""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, Generic, get_origin, overload
+
+from attrs import evolve, frozen
+from typing_extensions import TypeForm, TypeVar
+
+from llmcore.errors import InvalidRequestError
+from llmcore.values import JSONObject, OutputSchema, OutputStrategy
+
+from .compiler import Compiler
+from .hints import Scope, split_annotated
+from .local import LEGAL_NAME
+from .shapes import Decoder
+from .validation import validating_decoder
+
+T = TypeVar("T", covariant=True, default=Any)
+
+
+@contextmanager
+def _checking_output() -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, RecursionError) as error:
+        raise InvalidRequestError(f"output: {error}", stage="options") from None
+
+
+@frozen(init=False)
+class Output(Generic[T]):
+    """A type or JSON Schema for `output=`, with the `strategy` that obtains it and the `name` that the model sees."""
+
+    type: Any
+    strategy: OutputStrategy | None
+    name: str | None
+
+    @overload
+    def __init__(
+        self: "Output[Any]",
+        type: JSONObject | OutputSchema,
+        strategy: OutputStrategy | None = None,
+        *,
+        name: str | None = None,
+    ) -> None: ...
+    @overload
+    def __init__(
+        self, type: TypeForm[T], strategy: OutputStrategy | None = None, *, name: str | None = None
+    ) -> None: ...
+    def __init__(self, type: Any, strategy: OutputStrategy | None = None, *, name: str | None = None) -> None:
+        with _checking_output():
+            _check_name(OutputSchema({}, "output" if name is None else name, strategy).name)
+        self.__attrs_init__(type, strategy, name)
+
+
+def _check_name(name: str) -> None:
+    if not LEGAL_NAME.fullmatch(name):
+        raise ValueError(f"name must be 1 to 64 ASCII letters, digits, '_' or '-', not {name!r}")
+
+
+def resolve_output(output: Any) -> tuple[OutputSchema, Decoder | None]:
+    """The schema for an `output=` argument, and its decoder if it is a type. Raises `InvalidRequestError`."""
+    if isinstance(output, Output):
+        schema, decoder = resolve_output(output.type)
+        return evolve(schema, name=output.name or schema.name, strategy=output.strategy or schema.strategy), decoder
+    with _checking_output():
+        if isinstance(output, Mapping):
+            output = OutputSchema(output)
+        if isinstance(output, OutputSchema):
+            _check_name(output.name)
+            validating_decoder(output.schema)
+            return output, None
+        if isinstance(output, str):
+            raise ValueError(f"expected a type or a JSON Schema, not the string {output!r:.80}")
+        compiler, scope = Compiler(), Scope()
+        shape = compiler.finish(compiler.shape(scope.resolve(output), scope))
+        return OutputSchema(shape.schema, _name_of(output)), shape.decode
+
+
+def _name_of(hint: Any) -> str:
+    bare = split_annotated(hint)[0]
+    named = get_origin(bare) or bare
+    if named.__module__ in ("builtins", "types", "typing", "collections.abc") or not hasattr(named, "__name__"):
+        return "output"
+    return re.sub(r"[^a-zA-Z0-9_-]+", "_", named.__name__).strip("_")[:64] or "output"
+
+
+def schema_decoder(schema: JSONObject) -> Decoder:
+    """A decoder that returns what an output's schema admits unchanged. A broken schema is an `InvalidRequestError`."""
+    with _checking_output():
+        return validating_decoder(schema)

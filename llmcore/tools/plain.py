@@ -1,0 +1,119 @@
+"""Python values as plain JSON data, which is how a tool's result reaches the model."""
+
+import dataclasses
+import json
+import math
+from collections.abc import Callable, Collection, Mapping, Set
+from datetime import date, time, timedelta
+from decimal import Decimal
+from enum import Enum
+from pathlib import PurePath
+from typing import Any
+from uuid import UUID
+
+import attrs
+
+from llmcore.values import JSON, Media, Text
+from llmcore.values.strict_json import MAX_NESTING
+
+from .shapes import DecodeError
+
+
+def result_content(value: object) -> JSON:
+    """What a tool returned, as the content of a `ToolResult` that shares nothing mutable with it.
+
+    Text and media stay as they are; anything else becomes JSON data. Raises `ValueError` if it cannot.
+    """
+    if isinstance(value, Text | Media):
+        return value
+    if isinstance(value, list | tuple) and any(isinstance(item, Text | Media) for item in value):
+        return tuple(item if isinstance(item, Text | Media) else Text(_as_text(item)) for item in value)
+    return to_plain(value)
+
+
+def _as_text(value: object) -> str:
+    plain = to_plain(value)
+    return plain if isinstance(plain, str) else json.dumps(plain, ensure_ascii=False)
+
+
+def _finite(number: float) -> float:
+    if not math.isfinite(number):
+        raise DecodeError(f"{number} is not a JSON number")
+    return float(number)
+
+
+def _printable(number: int) -> int:
+    return int(int.__repr__(number))  # Raises ValueError past the digits that Python, and so `json`, will write.
+
+
+def _iso_duration(duration: timedelta) -> str:
+    size = abs(duration)
+    seconds = f"{size.seconds}.{size.microseconds:06}".rstrip("0").rstrip(".")
+    return f"{'-' if duration.days < 0 else ''}P{f'{size.days}D' if size.days else ''}T{seconds}S"
+
+
+_SCALARS: dict[type, Callable[[Any], JSON]] = {
+    str: str.__str__,
+    type(None): lambda _: None,
+    bool: bool,
+    int: _printable,
+    float: _finite,
+    date: lambda moment: moment.isoformat(),
+    time: time.isoformat,
+    timedelta: _iso_duration,
+    Decimal: lambda number: format(number, "f"),
+    UUID: str,
+    PurePath: str,
+}
+
+
+def to_plain(value: Any, depth: int = 0) -> JSON:
+    """A copy of `value` made of what `json.loads` returns."""
+    if isinstance(value, Enum):
+        return to_plain(value.value, depth)
+    for kind, convert in _SCALARS.items():
+        if isinstance(value, kind):
+            return convert(value)
+    if hasattr(type(value), "__get_pydantic_core_schema__") or hasattr(type(value), "__pydantic_serializer__"):
+        from pydantic_core import to_jsonable_python
+
+        return to_plain(to_jsonable_python(value), depth)
+    if depth >= MAX_NESTING:
+        raise DecodeError(f"it contains itself, or is nested more than {MAX_NESTING} levels deep")
+
+    members = _members(value)
+    plain = {}
+    for key, item in enumerate(value) if members is None else members.items():
+        step = key if members is None else _as_text(key)
+        if step in plain:
+            raise DecodeError(f"two keys are both spelled {step!r} in JSON")
+        try:
+            plain[step] = to_plain(item, depth + 1)
+        except DecodeError as error:
+            raise error.under(step) from None
+    if members is not None:
+        return plain
+    # A set's own order changes between processes, which would spoil prompt caches.
+    return sorted(plain.values(), key=_sort_key) if isinstance(value, Set) else list(plain.values())
+
+
+def _sort_key(item: JSON) -> tuple[bool, JSON]:
+    return (False, item) if isinstance(item, int | float) else (True, json.dumps(item))
+
+
+def _members(value: Any) -> Mapping[Any, Any] | None:
+    """What `value` holds by name, or `None` if it is an array."""
+    kind = type(value)
+    if isinstance(value, Mapping):
+        return value
+    if isinstance(value, Media | bytes | bytearray | memoryview):
+        raise DecodeError(f"{kind.__name__} cannot be JSON; return Media by itself, or in a list beside text")
+    if attrs.has(kind):
+        return {field.alias: getattr(value, field.name) for field in attrs.fields(kind)}
+    if dataclasses.is_dataclass(kind):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(kind)}
+    if isinstance(value, tuple) and hasattr(value, "_fields"):
+        return dict(zip(value._fields, value, strict=True))
+    if isinstance(value, Collection):
+        return None
+    raise DecodeError(f"{kind.__name__} cannot be JSON")

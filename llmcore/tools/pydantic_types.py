@@ -1,0 +1,81 @@
+"""Types that pydantic defines. It is imported only once the caller has passed one of them."""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+from llmcore.values import JSON
+
+from .hints import split_annotated
+from .shapes import DecodeError, Schema, Shape, UnsupportedError, choice
+from .validation import validating_decoder
+
+_ONE_SCHEMA = ("items", "additionalProperties", "propertyNames", "contains", "not")
+_SCHEMA_LISTS = ("anyOf", "oneOf", "allOf", "prefixItems")
+_SCHEMA_MAPS = ("properties", "patternProperties", "$defs")
+
+
+def is_pydantic(hint: Any) -> bool:
+    """Whether this is a pydantic class, or is annotated with constraints that pydantic enforces."""
+    if isinstance(hint, type):
+        return hasattr(hint, "__get_pydantic_core_schema__") or hasattr(hint, "__pydantic_validator__")
+    return any(map(is_constraint, split_annotated(hint)[1]))
+
+
+def is_constraint(extra: object) -> bool:
+    package = type(extra).__module__.partition(".")[0]
+    return package in ("pydantic", "annotated_types") or hasattr(extra, "__get_pydantic_core_schema__")
+
+
+def pydantic_shape(hint: Any) -> Shape:
+    """The shape of such a type, with its definitions still under its own `$defs`."""
+    try:
+        import pydantic
+
+        adapter = pydantic.TypeAdapter(hint)
+        schema = _tidy(adapter.json_schema())
+    except Exception as error:
+        raise UnsupportedError(f"pydantic cannot describe {hint!r}: {error}") from None
+    validate = validating_decoder(schema)
+
+    def decode(value: JSON) -> Any:
+        # The schema makes this strict. pydantic's own strict mode refuses things that the schema admits, such as 1.0.
+        try:
+            return adapter.validate_json(json.dumps(validate(value)), strict=False)
+        except pydantic.ValidationError as error:
+            first = error.errors()[0]
+            raise DecodeError(first["msg"], first["loc"]) from error
+
+    hashable = getattr(split_annotated(hint)[0], "__hash__", None) is not None and schema.get("type") != "array"
+    return Shape(schema, decode, f"a valid {schema.get('type', 'value')}", lambda _: True, hashable)
+
+
+def map_subschemas(schema: Schema, change: Callable[[Schema], Schema]) -> Schema:
+    """A copy of `schema` with `change` applied to each schema directly inside it."""
+
+    def changed(child: Schema | bool) -> Schema | bool:
+        return child if isinstance(child, bool) else change(child)
+
+    return {
+        **schema,
+        **{key: changed(schema[key]) for key in _ONE_SCHEMA if key in schema},
+        **{key: [changed(child) for child in schema[key]] for key in _SCHEMA_LISTS if key in schema},
+        **{key: {name: changed(child) for name, child in schema[key].items()} for key in _SCHEMA_MAPS if key in schema},
+    }
+
+
+def _tidy(schema: Schema) -> Schema:
+    """Respell pydantic's schema in the subset that providers take."""
+    tidy = {key: value for key, value in map_subschemas(schema, _tidy).items() if key not in ("title", "discriminator")}
+    if "oneOf" in tidy:
+        tidy["anyOf"] = tidy.pop("oneOf")
+    if "const" in tidy:
+        tidy["enum"] = [tidy.pop("const")]
+    if "enum" in tidy and "type" not in tidy:
+        tidy.update(choice([(value, value) for value in tidy.pop("enum")]).schema)
+    if "properties" in tidy:
+        tidy.setdefault("additionalProperties", False)
+    if tidy.get("type") == "array":
+        tidy.setdefault("items", {"anyOf": tidy["prefixItems"]} if "prefixItems" in tidy else {})
+        tidy.pop("uniqueItems", None)
+    return tidy
