@@ -1,0 +1,62 @@
+"""Authoring providers, protocols and patches. Experimental: this module may change between releases.
+
+The built-in providers use nothing that is not exported here.
+"""
+
+from llmcore.values.strict_json import mend_json, mend_text, parse_json
+
+from .capabilities import EFFORTS, Capabilities, Correction
+from .context import Context
+from .draft import Draft
+from .frames import Frame, Framer, check_frame_size, json_frame
+from .hooks import Hooks
+from .http import Authenticator, AuthRequest, ErrorResponse, HttpRequest, StreamError, bearer, path_segment
+from .model import Model
+from .options import ModelOptions
+from .patch import Patch
+from .protocol import Protocol
+from .provider import ApiKey, Provider
+from .shapes import ShapeError, checker
+from .slots import Fragment, Merge, Slot
+from .sse import SSEFramer
+from .text_buffer import TextBuffer
+from .when import When
+from .writer import EventWriter
+
+__all__ = [
+    "EFFORTS",
+    "ApiKey",
+    "AuthRequest",
+    "Authenticator",
+    "Capabilities",
+    "Context",
+    "Correction",
+    "Draft",
+    "ErrorResponse",
+    "EventWriter",
+    "Fragment",
+    "Frame",
+    "Framer",
+    "Hooks",
+    "HttpRequest",
+    "Merge",
+    "Model",
+    "ModelOptions",
+    "Patch",
+    "Protocol",
+    "Provider",
+    "SSEFramer",
+    "ShapeError",
+    "Slot",
+    "StreamError",
+    "TextBuffer",
+    "When",
+    "bearer",
+    "check_frame_size",
+    "checker",
+    "json_frame",
+    "mend_json",
+    "mend_text",
+    "parse_json",
+    "path_segment",
+]

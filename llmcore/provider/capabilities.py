@@ -1,0 +1,80 @@
+"""What a model can do, and what it charges."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal, Self, TypeAlias, get_args
+
+import attrs
+from attrs import field, frozen
+from attrs.validators import deep_iterable, optional
+
+from llmcore.values import Effort, JSONObject, Modality, Prices
+from llmcore.values.fields import integer, is_bool, is_mapping, one_of
+
+Caching: TypeAlias = Literal["none", "implicit", "markers"]
+
+EFFORTS: tuple[Effort, ...] = get_args(Effort)
+
+
+def _to_names(names: str | Iterable[str]) -> tuple[Any, ...]:
+    return (names,) if isinstance(names, str) else tuple(names)
+
+
+def _to_tiers(prices: Prices | JSONObject | Iterable[Prices | JSONObject] | None) -> tuple[Prices, ...]:
+    given: Iterable[Any] = [prices] if isinstance(prices, Prices | Mapping) else prices or ()
+    tiers = (tier if isinstance(tier, Prices) else Prices(**tier) for tier in given)
+    return tuple(sorted(tiers, key=lambda tier: tier.above_tokens))
+
+
+@frozen(kw_only=True)
+class Capabilities:
+    """Facts about one model. The defaults are the baseline for an id that nothing is known about.
+
+    Any field can be overridden with `capabilities={...}` on a provider, a model or a call. `reasoning_efforts` is empty
+    for a model that has no such setting. `prices` has one entry per context tier. `native` holds free-form facts for
+    patches, and merges by key.
+    """
+
+    input_modalities: tuple[Modality, ...] = field(
+        default=("text",), converter=_to_names, validator=deep_iterable(one_of(Modality))
+    )
+    output_modalities: tuple[Modality, ...] = field(
+        default=("text",), converter=_to_names, validator=deep_iterable(one_of(Modality))
+    )
+    tools: bool = field(default=True, validator=is_bool)
+    streamed_tool_input: bool = field(default=True, validator=is_bool)
+    forced_tools: bool = field(default=True, validator=is_bool)
+    hosted_tools: bool = field(default=False, validator=is_bool)
+    structured_output: bool = field(default=False, validator=is_bool)
+    structured_output_with_tools: bool = field(default=True, validator=is_bool)
+    caching: Caching = field(default="none", validator=one_of(Caching))
+    reasoning: bool = field(default=False, validator=is_bool)
+    reasoning_efforts: tuple[Effort, ...] = field(
+        default=(), converter=_to_names, validator=deep_iterable(one_of(Effort))
+    )
+    reasoning_summaries: bool = field(default=False, validator=is_bool)
+    encrypted_reasoning: bool = field(default=False, validator=is_bool)
+    context_tokens: int | None = field(default=None, validator=optional(integer(1)))
+    max_output_tokens: int | None = field(default=None, validator=optional(integer(1)))
+    prices: tuple[Prices, ...] = field(default=(), converter=_to_tiers)
+    native: JSONObject = field(factory=dict, validator=is_mapping)
+
+    def override(self, overrides: Mapping[str, Any] | None) -> Self:
+        """A copy with these fields replaced. Raises `ValueError` for an unknown field or a bad value."""
+        if not overrides:
+            return self
+        known = attrs.fields_dict(Capabilities)
+        if unknown := dict(overrides).keys() - known.keys():
+            raise ValueError(f"unknown capabilities {sorted(unknown)}; the choices are: {', '.join(known)}")
+        return attrs.evolve(self, **{**overrides, "native": {**self.native, **overrides.get("native", {})}})
+
+
+@frozen
+class Correction:
+    """Capability overrides for every model whose lower-cased id has a match of the regular expression `pattern`.
+
+    With `protocol`, it holds on that protocol only. Of several that match, the later ones win.
+    """
+
+    pattern: str
+    overrides: Mapping[str, object]
+    protocol: str | None = None

@@ -1,0 +1,91 @@
+"""Patches: one provider quirk each, kept out of the lowering code and visible in the trace."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, Generic, NotRequired, TypedDict, TypeVar, Unpack
+
+from attrs import field, frozen
+
+from llmcore.errors import InvalidRequestError
+from llmcore.values import JSONObject, Message, Phase, Request, TurnEvent
+from llmcore.values.fields import one_of
+
+from .context import Context
+from .draft import Draft
+from .http import HttpRequest
+from .when import When
+
+T = TypeVar("T")
+
+
+class PatchArguments(TypedDict, Generic[T]):
+    """The keywords of every `Patch` constructor. `T` is what the patch's phase transforms."""
+
+    reason: str
+    apply: Callable[[T, Context], T]
+    when: NotRequired[When]
+    order: NotRequired[int]
+    opt_in: NotRequired[bool]
+
+
+@frozen
+class Patch:
+    """A named change to one phase of a turn. Experimental.
+
+    `apply(value, context)` must be pure and idempotent, let the caller's explicit intent win, and leave earlier turns
+    byte-identical as the history grows, because prompt caches and signed reasoning depend on the prefix. It is
+    cheapest when it returns the very value that it was given if there is nothing to do.
+
+    A phase's patches run by `order`, then by id. `flags={id: False}` on a request turns any patch off, and
+    `flags={id: True}` turns on one that is `opt_in`.
+    """
+
+    id: str
+    phase: Phase = field(validator=one_of(Phase))
+    reason: str = field(kw_only=True)
+    apply: Callable[[Any, Context], Any] = field(kw_only=True, repr=False)
+    when: When = field(kw_only=True, factory=When.always, repr=lambda when: repr(when.description))
+    order: int = field(kw_only=True, default=0)
+    opt_in: bool = field(kw_only=True, default=False)
+
+    def selected(self, context: Context) -> bool:
+        """Whether this patch applies to the turn."""
+        return bool(context.request.flags.get(self.id, not self.opt_in) and self.when.test(context))
+
+    @staticmethod
+    def request(id: str, **arguments: Unpack[PatchArguments[Request]]) -> "Patch":
+        """A patch of the whole portable request."""
+        return Patch(id, "request", **arguments)
+
+    @staticmethod
+    def prompt(id: str, **arguments: Unpack[PatchArguments[tuple[Message, ...]]]) -> "Patch":
+        """A patch of the history."""
+        return Patch(id, "prompt", **arguments)
+
+    @staticmethod
+    def tool_schema(id: str, **arguments: Unpack[PatchArguments[JSONObject]]) -> "Patch":
+        """A patch of each function tool's input schema."""
+        return Patch(id, "tool-schema", **arguments)
+
+    @staticmethod
+    def target(id: str, **arguments: Unpack[PatchArguments[Draft[Any]]]) -> "Patch":
+        """A patch of the native draft. `Protocol.patch` makes one that is typed and limited to a protocol."""
+        return Patch(id, "target", **arguments)
+
+    @staticmethod
+    def transport(id: str, **arguments: Unpack[PatchArguments[HttpRequest]]) -> "Patch":
+        """A patch of the HTTP request, before its credentials."""
+        return Patch(id, "transport", **arguments)
+
+    @staticmethod
+    def stream(id: str, **arguments: Unpack[PatchArguments[TurnEvent]]) -> "Patch":
+        """A patch of each event."""
+        return Patch(id, "stream", **arguments)
+
+
+def in_order(patches: Iterable[Patch]) -> tuple[Patch, ...]:
+    """Patches as they run, each once, whatever order they were given in."""
+    by_id: dict[str, Patch] = {}
+    for patch in patches:
+        if by_id.setdefault(patch.id, patch) != patch:
+            raise InvalidRequestError(f"patches has two different patches with the id {patch.id!r}", stage="options")
+    return tuple(sorted(by_id.values(), key=lambda patch: (patch.order, patch.id)))

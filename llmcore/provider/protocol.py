@@ -1,0 +1,88 @@
+"""A wire protocol, as a value made of pure stages."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Generic, Self, Unpack
+
+import attrs
+from attrs import field, frozen
+from typing_extensions import TypeVar
+
+from llmcore.errors import LLMError
+from llmcore.values import JSON, JSONObject, Request, TurnEvent
+
+from .context import Context
+from .draft import Draft
+from .frames import Frame, Framer, json_frame
+from .http import ErrorResponse
+from .options import refuse_unknown
+from .patch import Patch, PatchArguments
+from .slots import DEFAULT_LAWS, Fragment, Merge, Slot
+from .sse import SSEFramer
+from .when import When
+
+BodyT = TypeVar("BodyT", default=Any)
+
+
+def _with_default_laws(laws: Mapping[Slot, Merge]) -> Mapping[Slot, Merge]:
+    return {**DEFAULT_LAWS, **laws}
+
+
+@frozen(kw_only=True, repr=False)
+class Protocol(Generic[BodyT]):
+    """How to spell a request, and how to read the stream that answers it. Experimental.
+
+    Out:
+
+    - `path`: the URL after the provider's `base_url`, with a query if it needs one.
+    - `lower`: the request as fragments of the native body, which merge under `laws`.
+    - `body_type`: the `TypedDict` that the body is checked against after patches.
+    - `accepts_schema`: whether native structured output can take a schema.
+
+    In:
+
+    - `framing` cuts the bytes into frames, and `parse` makes each a native event, or `None` to skip it.
+    - `event_type`: the `TypedDict`, or union of them, that each native event is checked against.
+    - `initial` makes a turn's private state, which `step` advances by one native event, returning portable ones.
+    - `finished`: whether the provider has signalled the end of the turn, so that only a trailer such as usage can
+      follow. `terminal`: whether nothing can.
+    - `flush`: the last events, ending with `finish`. It raises `TransportError` if the turn is not finished.
+    - `classify`: the error for an HTTP failure or a `StreamError`.
+
+    The defaults of `finished`, `terminal` and `flush` fit a state that is an `EventWriter`. `patches` and
+    `capabilities` hold on every provider that speaks this protocol.
+    """
+
+    id: str
+
+    path: Callable[[Context], str]
+    lower: Callable[[Request, Context], Iterable[Fragment]]
+    laws: Mapping[Slot, Merge] = field(factory=dict, converter=_with_default_laws)
+    body_type: type[BodyT]
+    accepts_schema: Callable[[JSONObject], bool] = lambda _: True
+
+    framing: Callable[[], Framer] = SSEFramer
+    parse: Callable[[Frame], JSON] = json_frame
+    event_type: Any
+    initial: Callable[[Context], Any]
+    step: Callable[[Any, Any], Sequence[TurnEvent]]
+    finished: Callable[[Any], bool] = lambda state: state.stopped
+    terminal: Callable[[Any], bool] = lambda state: state.terminal
+    flush: Callable[[Any], Sequence[TurnEvent]] = lambda state: state.finish()
+    classify: Callable[[ErrorResponse], LLMError]
+
+    patches: tuple[Patch, ...] = field(default=(), converter=tuple[Patch, ...])
+    capabilities: Mapping[str, object] = field(factory=dict)
+
+    def __repr__(self) -> str:
+        return f"<Protocol {self.id}>"
+
+    def with_(self, **stages: Any) -> Self:
+        """A copy with these stages replaced."""
+        refuse_unknown("protocol stage", stages, attrs.fields_dict(Protocol))
+        return attrs.evolve(self, **stages)
+
+    def patch(self, id: str, **arguments: Unpack[PatchArguments[Draft[BodyT]]]) -> Patch:
+        """A target patch that is typed to this protocol's draft, and applies on this protocol only."""
+        here = When.protocol(self.id)
+        arguments["when"] = here & arguments["when"] if "when" in arguments else here
+        return Patch(id, "target", **arguments)

@@ -1,0 +1,212 @@
+"""A provider: where requests go, how they are signed, and what is known of its models."""
+
+import re
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeAlias, TypedDict, Unpack
+
+import attrs
+from attrs import field, frozen
+from typing_extensions import TypeVar
+
+from llmcore.errors import InvalidRequestError, checking_arguments
+from llmcore.values import JSONObject, Request
+
+from .capabilities import Capabilities, Correction
+from .context import Context
+from .hooks import Hooks
+from .http import Authenticator, bearer
+from .model import Model
+from .options import BehaviourOptions, ModelOptions, refuse_unknown, sequence_of, timeouts_in
+from .patch import Patch, in_order
+from .protocol import Protocol
+from .shapes import ShapeError, checker
+from .slots import Fragment, Slot
+
+if TYPE_CHECKING:
+    import httpx
+
+ApiKey: TypeAlias = str | Callable[[], Awaitable[str]]
+
+IdT = TypeVar("IdT", bound=str, default=Any)
+OptionsT = TypeVar("OptionsT", bound=Mapping[str, object], default=Any)
+ToolsT = TypeVar("ToolsT", default=Any)
+
+
+class NoOptions(TypedDict):
+    """The options of a provider that has none."""
+
+
+def options_as_extensions(options: JSONObject, _: Context) -> Iterable[Fragment]:
+    """The usual way to lower a provider's options: as they are, into the body."""
+    return [Fragment(Slot.EXTENSIONS, options)]
+
+
+@frozen(kw_only=True, repr=False)
+class Provider(Generic[IdT, OptionsT, ToolsT]):
+    """An immutable description of a provider. Use `configure` and `model`; defining one is experimental.
+
+    - `protocols`: those it speaks. The first is the default, unless `protocol_for` picks an id by model family.
+    - `base_url`: with the version. A function of the model may read `settings` and the environment.
+    - `env`: the variables that may hold the key, by priority. `authenticate` turns the key into headers.
+    - `settings`: further keywords of `configure`, such as `region`, with their defaults.
+    - `options`: the `TypedDict` of its own request options, which `lower_options` puts into the body.
+    - `catalog`: capability overrides by model id. `corrections` go on top, by family.
+    - `tools`: the constructors of its hosted tools.
+
+    The type parameters are the known model ids, the options and the type of `tools`.
+    """
+
+    id: str
+    protocols: tuple[Protocol, ...] = field(converter=tuple[Protocol, ...])
+    protocol_for: Callable[[str], str] | None = None
+    base_url: str | Callable[[Model], str] | None = None
+    env: tuple[str, ...] = field(default=(), converter=tuple[str, ...])
+    key_required: bool = True
+    authenticate: Authenticator = bearer
+    settings: Mapping[str, Any] = field(factory=dict)
+    options: Any = NoOptions
+    lower_options: Callable[[JSONObject, Context], Iterable[Fragment]] = options_as_extensions
+    catalog: Mapping[str, Mapping[str, object]] = field(factory=dict)
+    corrections: tuple[Correction, ...] = field(default=(), converter=tuple[Correction, ...])
+    patches: tuple[Patch, ...] = field(default=(), converter=tuple[Patch, ...])
+    tools: ToolsT = field(default=None)
+
+    api_key: ApiKey | None = None
+    headers: Mapping[str, str] = field(factory=dict)
+    transport: "httpx.AsyncBaseTransport | None" = None
+    hooks: tuple[Hooks, ...] = field(default=(), converter=tuple[Hooks, ...])
+    capabilities: tuple[Mapping[str, object], ...] = ()
+
+    def __repr__(self) -> str:
+        return f"<Provider {self.id}>"
+
+    def __hash__(self) -> int:
+        return hash(self.id)
+
+    @classmethod
+    def define(cls, id: str, **description: Any) -> Self:
+        """Describe a provider with the fields above. A compatible host needs `protocols`, `base_url` and `env`."""
+        refuse_unknown("provider field", description, attrs.fields_dict(cls))
+        if not description.get("protocols"):
+            raise InvalidRequestError(f"the provider {id!r} needs protocols", stage="options")
+        return cls(id=id, **description)
+
+    def with_(self, **fields: Any) -> Self:
+        """A copy with these fields replaced. Experimental."""
+        refuse_unknown("provider field", fields, attrs.fields_dict(type(self)))
+        return attrs.evolve(self, **fields)
+
+    def configure(
+        self,
+        *,
+        api_key: ApiKey | None = None,
+        base_url: str | None = None,
+        headers: Mapping[str, str] | None = None,
+        transport: "httpx.AsyncBaseTransport | None" = None,
+        capabilities: Mapping[str, object] | None = None,
+        hooks: Hooks | Sequence[Hooks] | None = None,
+        **settings: Any,
+    ) -> Self:
+        """A copy for one deployment. What is not given stays as it is.
+
+        `api_key` is a string, or an async function that is asked before each attempt. `base_url` includes the version.
+        """
+        refuse_unknown(f"{self.id} setting", settings, {*self.settings, "api_key", "base_url", "headers", "transport"})
+        if not (api_key is None or isinstance(api_key, str) or callable(api_key)):
+            raise InvalidRequestError("api_key must be a string or an async function", stage="options")
+        if not (transport is None or hasattr(transport, "handle_async_request")):
+            raise InvalidRequestError("transport must be an httpx.AsyncBaseTransport", stage="options")
+        with checking_arguments():
+            Capabilities().override(capabilities)
+        return attrs.evolve(
+            self,
+            api_key=self.api_key if api_key is None else api_key,
+            base_url=self.base_url if base_url is None else str(base_url),
+            headers={**self.headers, **(headers or {})},
+            transport=transport or self.transport,
+            capabilities=(*self.capabilities, capabilities) if capabilities else self.capabilities,
+            hooks=self.hooks + sequence_of(Hooks, "hooks", hooks),
+            settings={**self.settings, **{name: value for name, value in settings.items() if value is not None}},
+        )
+
+    def model(
+        self,
+        id: IdT | str,
+        *,
+        protocol: str | None = None,
+        like: IdT | str | None = None,
+        provider: OptionsT | None = None,
+        **defaults: Unpack[ModelOptions],
+    ) -> Model:
+        """The model with this id, which can be any string, and defaults for the calls that use it.
+
+        If the id does not say which model it is, as with a deployment name or an ARN, `like` gives the real one.
+        """
+        if not (isinstance(id, str) and id.strip() and id.isprintable()):
+            raise InvalidRequestError(f"a model id must be one line of text, not {id!r}", stage="options")
+        refuse_unknown("model default", defaults, ModelOptions.__annotations__)
+        given: dict[str, Any] = {name: value for name, value in defaults.items() if value is not None}
+        family = like or id
+        wire = self._protocol(protocol, family.lower())
+        with checking_arguments():
+            return Model(
+                provider=self,
+                id=id,
+                family=family.lower(),
+                protocol=wire,
+                capabilities=self._capabilities(family, wire).override(given.get("capabilities")),
+                defaults=Request(**{name: given[name] for name in given.keys() & _REQUEST_DEFAULTS}),
+                options=self.check_options(provider),
+                hooks=self.hooks + sequence_of(Hooks, "hooks", given.get("hooks")),
+                patches=in_order(wire.patches + self.patches + sequence_of(Patch, "patches", given.get("patches"))),
+                timeouts=timeouts_in(given),
+            )
+
+    def chat(
+        self, id: IdT | str, *, like: str | None = None, provider: OptionsT | None = None, **rest: Unpack[ModelOptions]
+    ) -> Model:
+        """`model` on the `openai-chat` protocol."""
+        return self.model(id, protocol="openai-chat", like=like, provider=provider, **rest)
+
+    def responses(
+        self, id: IdT | str, *, like: str | None = None, provider: OptionsT | None = None, **rest: Unpack[ModelOptions]
+    ) -> Model:
+        """`model` on the `openai-responses` protocol."""
+        return self.model(id, protocol="openai-responses", like=like, provider=provider, **rest)
+
+    def check_options(self, options: Mapping[str, object] | None) -> dict[str, Any]:
+        """The `provider=` options that are set. Raises `InvalidRequestError` for an unknown key or a wrong type."""
+        if options is None:
+            return {}
+        if not isinstance(options, Mapping):
+            raise InvalidRequestError(f"provider must be a mapping of {self.id}'s own options", stage="options")
+        refuse_unknown(f"{self.id} provider option", options, self.options.__annotations__)
+        given = {name: value for name, value in options.items() if value is not None}
+        try:
+            checker(self.options)(given)
+        except ShapeError as error:
+            raise InvalidRequestError(f"provider{str(error).removeprefix('$')}", stage="options") from None
+        return given
+
+    def _protocol(self, id: str | None, family: str) -> Protocol:
+        spoken = {protocol.id: protocol for protocol in self.protocols}
+        id = id or (self.protocol_for(family) if self.protocol_for else self.protocols[0].id)
+        if id not in spoken:
+            raise InvalidRequestError(
+                f"{self.id} does not speak the protocol {id!r}, only {', '.join(spoken)}", stage="options"
+            )
+        return spoken[id]
+
+    def _capabilities(self, family: str, protocol: Protocol) -> Capabilities:
+        corrections = [
+            correction.overrides
+            for correction in self.corrections
+            if correction.protocol in (None, protocol.id) and re.search(correction.pattern, family.lower())
+        ]
+        capabilities = Capabilities()
+        for overrides in (protocol.capabilities, self.catalog.get(family), *corrections, *self.capabilities):
+            capabilities = capabilities.override(overrides)
+        return capabilities
+
+
+_REQUEST_DEFAULTS = {*BehaviourOptions.__annotations__, "tools"}

@@ -1,0 +1,174 @@
+"""Checking JSON against the `TypedDict`s that describe native bodies, events and options.
+
+Providers add things all the time, so a check is open: it passes keys that a `TypedDict` does not name, and members of
+a tagged union whose tag it does not know. What is named must have the named type.
+
+A type compiles once into a table from Python class to the check for a value's inside, so a leaf costs one lookup.
+"""
+
+from collections import abc
+from collections.abc import Callable, Iterable
+from functools import cache
+from types import NoneType, UnionType
+from typing import Any, Literal, TypeAlias, Union, get_args, get_origin
+
+from typing_extensions import get_type_hints, is_typeddict
+
+Check: TypeAlias = Callable[[Any], None]
+_Shape: TypeAlias = dict[type, Check | None]
+
+_JSON_NAMES = {
+    NoneType: "null",
+    bool: "a boolean",
+    int: "an integer",
+    float: "a number",
+    str: "a string",
+    list: "an array",
+    tuple: "an array",
+    dict: "an object",
+}
+_ANY: _Shape = {**dict.fromkeys(_JSON_NAMES), object: None}
+_TAGS = ("type", "role")
+
+
+class ShapeError(ValueError):
+    """A value of the wrong shape. Its text starts with the JSON path."""
+
+    path = ""
+
+    def __str__(self) -> str:
+        return f"${self.path} {self.args[0]}"
+
+
+@cache
+def checker(annotation: Any) -> Check:
+    """A function that raises `ShapeError` unless its argument has this type."""
+    shape = _compile(annotation)
+    return lambda value: _check(shape, value)
+
+
+def _check(shape: _Shape, value: object) -> None:
+    kind = type(value)
+    if kind not in shape:
+        bases = (bool, object) if kind is bool else kind.__mro__
+        base = next((base for base in bases if base in shape), None)
+        if base is None:
+            expected = " or ".join(dict.fromkeys(_JSON_NAMES.get(name, name.__name__) for name in shape))
+            raise ShapeError(f"must be {expected}, not {_JSON_NAMES.get(kind, kind.__name__)}")
+        kind = base
+    if inside := shape[kind]:
+        inside(value)
+
+
+def _compile(annotation: Any) -> _Shape:
+    origin, args = get_origin(annotation) or annotation, get_args(annotation)
+    if annotation in (Any, object):
+        return _ANY
+    if origin in (Union, UnionType):
+        return _union(args)
+    if origin is Literal:
+        return dict.fromkeys(map(type, args), _literal(args))
+    if is_typeddict(annotation):
+        return {dict: _record(annotation)}
+    if origin in (list, abc.Sequence):
+        return dict.fromkeys((list, tuple), _each(args[0], enumerate))
+    if origin in (dict, abc.Mapping):
+        return {dict: _each(args[1], dict.items)}
+    return {float: None, int: None} if origin is float else {origin: None}
+
+
+def _literal(choices: tuple[object, ...]) -> Check:
+    def check(value: object) -> None:
+        if value not in choices:
+            raise ShapeError(f"must be one of {', '.join(map(repr, choices))}, not {value!r:.60}")
+
+    return check
+
+
+def _each(annotation: Any, entries: Callable[[Any], Iterable[tuple[Any, Any]]]) -> Check | None:
+    shape = _compile(annotation)
+
+    def check(container: object) -> None:
+        for key, item in entries(container):
+            try:
+                _check(shape, item)
+            except ShapeError as error:
+                error.path = f"[{key!r}]{error.path}"
+                raise
+
+    return None if shape is _ANY else check
+
+
+_hints = cache(get_type_hints)
+
+
+@cache
+def _record(record: Any) -> Check:
+    required: frozenset[str] = record.__required_keys__
+    shapes: dict[str, _Shape] | None = None
+
+    def check(value: dict[str, Any]) -> None:
+        nonlocal shapes
+        if shapes is None:  # Compiled on first use, which also lets a record refer to itself.
+            shapes = {key: _compile(hint) for key, hint in _hints(record).items()}
+        if required and not value.keys() >= required:
+            raise ShapeError(f"lacks {', '.join(sorted(required - value.keys()))}")
+        for key, item in value.items():
+            if key in shapes and (inside := shapes[key].get(type(item), _check)):
+                try:
+                    _check(shapes[key], item) if inside is _check else inside(item)  # type: ignore[call-arg]
+                except ShapeError as error:
+                    error.path = f".{key}{error.path}"
+                    raise
+
+    return check
+
+
+def _union(members: tuple[Any, ...]) -> _Shape:
+    options: dict[type, list[Check | None]] = {}
+    tagged = _tagged([member for member in members if is_typeddict(member)])
+    if tagged:
+        options[dict] = [tagged]
+    for member in members:
+        if not (tagged and is_typeddict(member)):
+            for kind, inside in _compile(member).items():
+                options.setdefault(kind, []).append(inside)
+    return {kind: _any_of(checks) for kind, checks in options.items()}
+
+
+def _tagged(records: list[Any]) -> Check | None:
+    """Dispatch on the `Literal` key that several records share, if there is one."""
+    shared = (tag for tag in _TAGS if all(get_origin(_hints(record).get(tag)) is Literal for record in records))
+    tag = next(shared, None)
+    if tag is None or len(records) < 2:
+        return None
+    groups: dict[str, list[Check | None]] = {}
+    for record in records:
+        for name in get_args(_hints(record)[tag]):
+            groups.setdefault(name, []).append(_record(record))
+    by_tag = {name: _any_of(checks) for name, checks in groups.items()}
+
+    def check(value: dict[str, Any]) -> None:
+        name = value.get(tag, "")
+        if not isinstance(name, str):
+            raise ShapeError(f"must have a string as its {tag}")
+        if inside := by_tag.get(name):
+            inside(value)
+
+    return check
+
+
+def _any_of(options: list[Check | None]) -> Check | None:
+    checks = [check for check in options if check]
+    if len(checks) < len(options):
+        return None
+
+    def check(value: object) -> None:
+        for option in checks[:-1]:
+            try:
+                return option(value)
+            except ShapeError:
+                pass
+        return checks[-1](value)
+
+    return checks[0] if len(checks) == 1 else check

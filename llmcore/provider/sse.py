@@ -1,0 +1,69 @@
+"""Server-sent events (https://html.spec.whatwg.org/multipage/server-sent-events.html)."""
+
+from collections.abc import Iterator
+
+from .frames import MAX_FRAME_BYTES, Frame, check_frame_size
+
+_BOM = b"\xef\xbb\xbf"
+
+
+class SSEFramer:
+    """A `Framer` for server-sent events.
+
+    It works on bytes, so that a split character needs no care and only CR and LF end a line. Unlike a browser, it
+    keeps a last event that has no blank line after it, because some servers end that way.
+    """
+
+    __slots__ = ("_after_cr", "_at_start", "_data", "_event", "_line")
+
+    def __init__(self) -> None:
+        self._line = bytearray()
+        self._data = bytearray()
+        self._event: str | None = None
+        self._after_cr = False
+        self._at_start = True
+
+    def feed(self, chunk: bytes) -> Iterator[Frame]:
+        """The events that this chunk completes."""
+        if self._after_cr or b"\r" in chunk:
+            chunk = self._with_plain_newlines(chunk)
+        lines = chunk.split(b"\n")
+        unfinished = lines.pop()
+        if lines and (self._line or self._at_start):
+            self._line += lines[0]
+            lines[0] = bytes(self._line).removeprefix(_BOM if self._at_start else b"")
+            self._line.clear()
+            self._at_start = False
+
+        data = self._data
+        for line in lines:
+            if line:
+                name, _, value = line.partition(b":")
+                if name == b"data":
+                    data += value.removeprefix(b" ")
+                    data += b"\n"
+                    if len(data) > MAX_FRAME_BYTES:
+                        check_frame_size(len(data) - 1)
+                elif name == b"event":
+                    self._event = value.removeprefix(b" ").decode(errors="replace")
+                continue
+            event, self._event = self._event, None
+            text = data.decode(errors="replace")[:-1]
+            data.clear()
+            if text and not text.isspace():
+                yield Frame(text, event)
+        if unfinished:
+            check_frame_size(len(data) + len(self._line) + len(unfinished))
+            self._line += unfinished
+
+    def close(self) -> Iterator[Frame]:
+        """The last event, if no blank line followed it."""
+        self._after_cr = False
+        return self.feed(b"\n\n")
+
+    def _with_plain_newlines(self, chunk: bytes) -> bytes:
+        if not chunk:
+            return chunk
+        rest = chunk.removeprefix(b"\n") if self._after_cr else chunk
+        self._after_cr = chunk.endswith(b"\r")
+        return rest.replace(b"\r\n", b"\n").replace(b"\r", b"\n")

@@ -1,0 +1,75 @@
+"""Predicates that say where a patch applies, in a form that can also be printed."""
+
+import re
+from collections.abc import Callable
+
+from attrs import frozen
+
+from .context import Context
+
+
+@frozen
+class When:
+    """A test of the turn's `Context`, with its description. Combine them with `|`, `&` and `~`."""
+
+    description: str
+    test: Callable[[Context], object]
+
+    def __or__(self, other: "When") -> "When":
+        left, right = self.test, other.test
+        return When(f"({self.description} or {other.description})", lambda context: left(context) or right(context))
+
+    def __and__(self, other: "When") -> "When":
+        left, right = self.test, other.test
+        return When(f"({self.description} and {other.description})", lambda context: left(context) and right(context))
+
+    def __invert__(self) -> "When":
+        return When(f"not {self.description}", lambda context: not self.test(context))
+
+    @staticmethod
+    def always() -> "When":
+        """On every request."""
+        return When("always", lambda _: True)
+
+    @staticmethod
+    def provider(*ids: str) -> "When":
+        """On any of these providers."""
+        return When(f"provider is {'/'.join(ids)}", lambda context: context.provider in ids)
+
+    @staticmethod
+    def protocol(*ids: str) -> "When":
+        """On any of these protocols."""
+        return When(f"protocol is {'/'.join(ids)}", lambda context: context.protocol in ids)
+
+    @staticmethod
+    def id_includes(*fragments: str) -> "When":
+        """When the model's id has any of these in it, in any case."""
+        matches = When.id_matches("|".join(re.escape(fragment.lower()) for fragment in fragments))
+        return When(f"id has {'/'.join(fragments)}", matches.test)
+
+    @staticmethod
+    def id_matches(pattern: str) -> "When":
+        """When the model's lower-cased id has a match of this regular expression."""
+        return When(f"id matches `{pattern}`", lambda context: re.search(pattern, context.family))
+
+    @staticmethod
+    def capable(name: str) -> "When":
+        """When the field of `Capabilities` with this name, or else this `native` fact, is true."""
+
+        def test(context: Context) -> object:
+            return getattr(context.capabilities, name, context.capabilities.native.get(name)) not in _ABSENT
+
+        return When(f"model has {name}", test)
+
+    @staticmethod
+    def small() -> "When":
+        """When the request is marked `small`."""
+        return When("small", lambda context: context.request.small)
+
+    @staticmethod
+    def flag(name: str) -> "When":
+        """When the request's `flags` turn this name on."""
+        return When(f"flag {name}", lambda context: context.request.flags.get(name))
+
+
+_ABSENT = (None, False, "none", ())

@@ -1,0 +1,205 @@
+"""The part of reading a stream that is the same on every protocol: writing well-formed events."""
+
+import zlib
+from collections.abc import Callable, Hashable
+from typing import Literal, TypeAlias
+
+from attrs import define, field
+
+from llmcore import values
+from llmcore.errors import InvalidProviderOutputError, TransportError
+from llmcore.values import JSON, FinishReason, ToolCall, TurnEvent, Usage
+from llmcore.values.strict_json import NestingError, mend_json, mend_text, parse_json
+
+from .context import Context
+from .text_buffer import TextBuffer
+
+BlockKind: TypeAlias = Literal["text", "reasoning", "tool-input"]
+
+_DELTAS: dict[BlockKind, Callable[[str, str], TurnEvent]] = {
+    "text": values.TextDeltaEvent,
+    "reasoning": values.ReasoningDeltaEvent,
+    "tool-input": values.ToolInputDeltaEvent,
+}
+_ENDS: dict[BlockKind, Callable[..., TurnEvent]] = {
+    "text": values.TextEndEvent,
+    "reasoning": values.ReasoningEndEvent,
+    "tool-input": values.ToolInputEndEvent,
+}
+
+
+@define
+class _Block:
+    kind: BlockKind
+    id: str
+    name: str = ""
+    arguments: TextBuffer | None = None
+    opaque: dict[str, JSON] = field(factory=dict)
+    high_surrogate: str = ""
+
+
+class EventWriter:
+    """A protocol's `step` says here what it read, and returns `take()`.
+
+    The writer sees to what callers rely on: every start has its end, no delta is empty or holds half a character, call
+    ids are distinct, and `finish` comes once, last. Blocks are addressed by any `key` the protocol likes, such as an
+    index, and start with their first content. `tool-call` events wait for `finish`, since only the finish reason says
+    whether a call is whole.
+
+    Set `response_id` and `response_model` when known, and `terminal` when nothing more can follow. `opaque` becomes
+    the message's provider metadata.
+    """
+
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        self.response_id: str | None = None
+        self.response_model: str | None = None
+        self.opaque: dict[str, JSON] = {}
+        self.terminal = False
+        self._events: list[TurnEvent] = []
+        self._open: dict[Hashable, _Block] = {}
+        self._calls: dict[str, _Block] = {}
+        self._blocks_started = 0
+        self._usage: Usage | None = None
+        self._stop: tuple[FinishReason, str | None, bool] | None = None
+
+    @property
+    def stopped(self) -> bool:
+        """Whether the provider has said that the turn is finished."""
+        return self._stop is not None
+
+    def text(self, key: Hashable, delta: str) -> None:
+        """More text. A block of another kind that is open under `key` ends."""
+        if delta:
+            self._add(self._block(key, "text"), delta)
+
+    def reasoning(self, key: Hashable, delta: str) -> None:
+        """More reasoning. A block of another kind that is open under `key` ends."""
+        if delta:
+            self._add(self._block(key, "reasoning"), delta)
+
+    def tool(self, key: Hashable, id: str | None, name: str) -> str:
+        """Start a call to a local tool, and return its id: a new one if the provider's is missing or taken."""
+        self.end(key)
+        if not id or id in self._calls:
+            origin = f"{self.response_id} {len(self.context.request.messages)} {name}"
+            id = f"call_{zlib.crc32(origin.encode(errors='replace')):08x}_{len(self._calls)}"
+        self._open[key] = self._calls[id] = _Block("tool-input", id, name, TextBuffer())
+        self._events.append(values.ToolInputStartEvent(id, name))
+        return id
+
+    def tool_input(self, key: Hashable, delta: str) -> None:
+        """More of a call's arguments, as JSON text."""
+        if delta:
+            self._add(self._block(key, "tool-input"), delta)
+
+    def keep(self, key: Hashable, kind: BlockKind, /, **opaque: JSON) -> None:
+        """Attach data that the provider wants back to the part under `key`, which starts now if it has not yet."""
+        self._block(key, kind).opaque.update(opaque)
+
+    def end(self, key: Hashable) -> None:
+        """End the block under `key`, if one is open."""
+        if block := self._open.pop(key, None):
+            if block.high_surrogate:
+                block.high_surrogate = ""
+                self._add(block, "\ufffd")
+            self._events.append(_ENDS[block.kind](block.id, provider_metadata=self._stamp(block)))
+
+    def emit(self, event: TurnEvent) -> None:
+        """Pass on an event that has no block: a hosted tool's call or result, a citation, or media."""
+        self._events.append(event)
+
+    def usage(self, usage: Usage) -> None:
+        """Report the usage so far."""
+        if usage != self._usage:
+            self._usage = usage
+            self._events.append(values.UsageEvent(usage))
+
+    def stop(self, reason: FinishReason, native: str | None, *, cut_short: bool = False) -> None:
+        """Note the provider's finish signal. A later one replaces it.
+
+        After `length`, `content-filter` or with `cut_short`, calls whose arguments are not whole are dropped. Otherwise
+        the reason becomes `tool-calls` exactly if there are calls.
+        """
+        self._stop = reason, native, cut_short or reason in ("length", "content-filter")
+
+    def discard_calls(self) -> None:
+        """Forget the calls so far, for a turn whose provider says that none may be run."""
+        self._calls.clear()
+
+    def take(self) -> list[TurnEvent]:
+        """The events since the last time."""
+        events, self._events = self._events, []
+        return events
+
+    def finish(self) -> list[TurnEvent]:
+        """The turn's last events. Raises `TransportError` if the provider never said that it had finished."""
+        if self._stop is None:
+            raise TransportError("the stream ended before the provider finished its answer; send the request again")
+        reason, native, cut_short = self._stop
+        for key in list(self._open):
+            self.end(key)
+        calls = self._whole_calls(cut_short)
+        if calls and not cut_short:
+            reason = "tool-calls"
+        elif not calls and reason == "tool-calls":
+            reason = "stop"
+        stamp = self.context.stamp(**self.opaque)
+        return [
+            *self.take(),
+            *map(values.ToolCallEvent, calls),
+            values.FinishEvent(reason, native, self.response_id, self.response_model, provider_metadata=stamp),
+        ]
+
+    def _block(self, key: Hashable, kind: BlockKind) -> _Block:
+        block = self._open.get(key)
+        if block is not None and block.kind == kind:
+            return block
+        if kind == "tool-input":
+            raise InvalidProviderOutputError("the provider sent arguments for a tool call that it had not started")
+        self.end(key)
+        block = self._open[key] = _Block(kind, f"{kind}-{self._blocks_started}")
+        self._blocks_started += 1
+        self._events.append((values.TextStartEvent if kind == "text" else values.ReasoningStartEvent)(block.id))
+        return block
+
+    def _add(self, block: _Block, delta: str) -> None:
+        if block.high_surrogate or not delta.isascii():
+            # JSON spells some characters as two escapes, and providers split between them.
+            delta, block.high_surrogate = block.high_surrogate + delta, ""
+            if "\ud800" <= delta[-1] <= "\udbff":
+                delta, block.high_surrogate = delta[:-1], delta[-1]
+            if not (delta := mend_text(delta)):
+                return
+        if block.arguments is not None:
+            block.arguments.add(delta)
+        self._events.append(_DELTAS[block.kind](block.id, delta))
+
+    def _stamp(self, block: _Block) -> values.ProviderMetadata:
+        return self.context.stamp(**block.opaque) if block.opaque else {}
+
+    def _whole_calls(self, cut_short: bool) -> list[ToolCall]:
+        calls = []
+        for position, block in enumerate(self._calls.values(), 1):
+            text = str(block.arguments)
+            arguments = _parse_arguments(text)
+            # No arguments at all is a whole call, unless the turn was cut before they could come.
+            whole = isinstance(arguments, dict) and (text.strip() or position < len(self._calls))
+            if whole or not cut_short:
+                calls.append(ToolCall(block.id, block.name, arguments, provider_metadata=self._stamp(block)))
+        return calls
+
+
+def _parse_arguments(text: str) -> JSON:
+    """The object that the text holds, or else the text."""
+    if text.strip() in ("", "null"):
+        return {}
+    try:
+        arguments = parse_json(text)
+    except NestingError as error:
+        raise InvalidProviderOutputError(f"a tool call's arguments are refused: {error}") from None
+    except ValueError:
+        return text
+    if not isinstance(arguments, dict):
+        return text
+    return mend_json(arguments) if "\\u" in text else arguments

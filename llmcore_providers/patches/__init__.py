@@ -1,0 +1,1 @@
+"""Quirks that several providers share. Experimental: these modules may change between releases."""

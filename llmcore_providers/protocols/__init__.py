@@ -1,0 +1,1 @@
+"""The wire protocols, one package each. Experimental: these modules may change between releases."""
