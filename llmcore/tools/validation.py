@@ -29,7 +29,7 @@ def _compile(text: str) -> Decoder:
     import referencing.jsonschema
 
     schema = json.loads(text)
-    dialect = jsonschema.Draft202012Validator
+    dialect: Any = jsonschema.Draft202012Validator
     if isinstance(schema.get("$schema"), str):
         dialect = jsonschema.validators.validator_for(schema, default=dialect)
         del schema["$schema"]  # Or a reference to the root would switch back to the stock keywords.

@@ -1,0 +1,137 @@
+"""Storing values and errors as JSON, so that another process can take over a conversation.
+
+Every function raises `InvalidRequestError`, naming the JSON path, for what it cannot store or read.
+"""
+
+import functools
+import json
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar, cast, get_args, get_origin
+
+from typing_extensions import TypeForm
+
+from llmcore.errors import InvalidRequestError
+from llmcore.values import JSON
+from llmcore.values.strict_json import parse_json
+
+from .describing import describe_document
+from .layouts import MAX_DOCUMENT_NESTING, TAGS, VERSION, classes_of, members_of
+from .reading import FormatError, mismatch, read
+from .writing import stored_class, write
+
+__all__ = ["decode", "dumps", "encode", "json_schema", "loads"]
+
+T = TypeVar("T")
+
+_SEQUENCES = {list: list, tuple: tuple, Sequence: list}
+
+
+def encode(value: object) -> JSON:
+    """A value or an error, or a list or tuple of them, as plain data that shares nothing with it."""
+    try:
+        return _each(_write_document, value) if isinstance(value, list | tuple) else _write_document(value)
+    except FormatError as error:
+        raise _refusal("store", error) from None
+
+
+def decode(data: JSON, type: TypeForm[T]) -> T:
+    """The value that `encode` made this data from. `type` is a class, a union such as `Part`, or a list of either."""
+    container, item = _split(type)
+    try:
+        if container is None:
+            return cast(T, _read_document(data, item))
+        if not isinstance(data, list):
+            raise mismatch("an array", data)
+        return cast(T, container(_each(lambda each: _read_document(each, item), data)))
+    except FormatError as error:
+        raise _refusal("load", error) from None
+
+
+def dumps(value: object) -> str:
+    """What `encode` gives, as compact JSON text in ASCII."""
+    data = encode(value)
+    try:
+        return json.dumps(data, separators=(",", ":"))
+    except ValueError as error:  # An integer of more digits than Python converts.
+        raise _refusal("store", FormatError(str(error))) from None
+
+
+def loads(text: str | bytes | bytearray, type: TypeForm[T]) -> T:
+    """The value that `dumps` made this text from. Bytes may be UTF-8, UTF-16 or UTF-32, and a BOM is skipped."""
+    try:
+        if isinstance(text, bytes | bytearray):
+            text = text.decode(json.detect_encoding(text), "surrogatepass")
+        if not isinstance(text, str):
+            raise mismatch("JSON as text or bytes", text)
+        data = parse_json(text.removeprefix("\ufeff"), MAX_DOCUMENT_NESTING)
+    except ValueError as error:
+        raise _refusal("load", FormatError(f"unreadable JSON: {error}")) from None
+    return decode(data, type)
+
+
+def json_schema(type: TypeForm[Any]) -> dict[str, JSON]:
+    """The JSON Schema (draft 2020-12) of what `encode` gives for this type."""
+    container, item = _split(type)
+    definitions: dict[str, JSON] = {}
+    schema = describe_document(item, definitions)
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        **({"type": "array", "items": schema} if container else schema),
+        **({"$defs": definitions} if definitions else {}),
+    }
+
+
+def _write_document(value: object) -> JSON:
+    if (cls := stored_class(value)) is None:
+        raise mismatch("one of llmcore's values or errors", value)
+    data = write(value)
+    read(data, cls)  # Finding out now is better than when the conversation is to be resumed.
+    return {"version": VERSION, **data}
+
+
+def _read_document(data: JSON, hint: Any) -> Any:
+    if isinstance(data, dict) and "version" in data:
+        data = dict(data)
+        version = data.pop("version")
+        if type(version) is int and version > VERSION:
+            raise FormatError(f"this llmcore reads only version {VERSION}, and the data is newer; upgrade", "version")
+        if type(version) is not int or version != VERSION:
+            raise mismatch(str(VERSION), version, "version")
+    return read(data, hint)
+
+
+def _each(convert: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
+    converted = []
+    for index, item in enumerate(items):
+        try:
+            converted.append(convert(item))
+        except FormatError as error:
+            raise error.under(index) from None
+    return converted
+
+
+def _split(hint: Any) -> tuple[type | None, Any]:
+    """The container that a `type` argument asks for, if any, and the type of one document."""
+    try:
+        return _split_hashable(hint)
+    except TypeError:
+        raise InvalidRequestError(
+            f"type must be a value or error class, a union of tagged ones, or a list of either, not {hint!r:.200}",
+            stage="options",
+        ) from None
+
+
+@functools.lru_cache(maxsize=256)
+def _split_hashable(hint: Any) -> tuple[type | None, Any]:
+    container = _SEQUENCES.get(get_origin(hint))
+    item, *rest = get_args(hint) if container else (hint,)
+    classes = classes_of(item)
+    distinguishable = len(classes) == 1 or all(cls in TAGS for cls in classes)
+    if not (distinguishable and all(map(classes_of, members_of(item))) and rest == [...] * (container is tuple)):
+        raise TypeError
+    return container, item
+
+
+def _refusal(action: str, error: FormatError) -> InvalidRequestError:
+    path = "".join(f".{step:.80}" if str(step).isidentifier() else f"[{step!r:.80}]" for step in error.path)
+    return InvalidRequestError(f"cannot {action} ${path:.400}: {error}", stage="options")

@@ -1,0 +1,205 @@
+"""Plain data to values. cattrs coerces by default, so every type gets a strict hook here."""
+
+import base64
+import functools
+import math
+import re
+from collections.abc import Callable, Mapping
+from decimal import Decimal
+from typing import Any, Literal, TypeAlias, get_args, get_origin
+
+import attrs
+import cattrs
+from cattrs.errors import AttributeValidationNote, ForbiddenExtraKeysError, IterableValidationNote
+from cattrs.gen import make_dict_structure_fn_from_attrs
+
+from llmcore.values import JSON, ToolResult
+
+from .layouts import (
+    DECIMAL,
+    LAYOUTS,
+    MAX_PAYLOAD_NESTING,
+    TAGS,
+    ToolResultWithParts,
+    classes_of,
+    from_layout,
+    members_of,
+    stored_fields,
+)
+
+Hook: TypeAlias = Callable[[Any, Any], Any]
+
+
+class FormatError(ValueError):
+    """Data that is not in the stored format. `path` holds the keys and indexes that lead to the fault."""
+
+    def __init__(self, problem: str, *path: str | int) -> None:
+        super().__init__(problem)
+        self.path = path
+
+    def under(self, step: str | int) -> "FormatError":
+        return FormatError(str(self), step, *self.path)
+
+
+def mismatch(expected: str, data: object, *path: str | int) -> FormatError:
+    shown = f"{data!r:.60}" if isinstance(data, str | float | bool | None) else type(data).__name__
+    return FormatError(f"expected {expected}, got {shown}", *path)
+
+
+def read(data: object, hint: Any) -> Any:
+    """The value of type `hint` that `data` spells. Raises `FormatError`."""
+    try:
+        return _converter.structure(data, hint)
+    except cattrs.BaseValidationError as group:
+        raise _first_fault(group) from None
+
+
+def _first_fault(error: BaseException) -> FormatError:
+    if isinstance(error, cattrs.BaseValidationError):
+        first = error.exceptions[0]
+        notes = getattr(first, "__notes__", ())
+        steps = [note.name for note in notes if isinstance(note, AttributeValidationNote)]
+        steps += [note.index for note in notes if isinstance(note, IterableValidationNote)]  # type: ignore[misc]
+        return _first_fault(first).under(steps[0]) if steps else _first_fault(first)
+    if isinstance(error, ForbiddenExtraKeysError):
+        return FormatError("unknown field", min(map(str, error.extra_fields)))
+    if isinstance(error, KeyError):
+        return FormatError("required field is missing")
+    return error if isinstance(error, FormatError) else FormatError(str(error))
+
+
+def _checked(expected: str, test: Callable[[Any], bool], convert: Callable[[Any], Any] | None = None) -> Hook:
+    def hook(data: Any, _: Any) -> Any:
+        if not test(data):
+            raise mismatch(expected, data)
+        return convert(data) if convert else data
+
+    return hook
+
+
+def _is_integer(data: object) -> bool:
+    return isinstance(data, int) and not isinstance(data, bool)
+
+
+def _is_finite(data: object) -> bool:
+    return isinstance(data, float) and math.isfinite(data)
+
+
+def _payload(data: Any, depth: int = 0) -> JSON:
+    """A copy of `data`, which must be JSON."""
+    if data is None or isinstance(data, str | int) or _is_finite(data):
+        return data
+    if not isinstance(data, dict | list):
+        raise mismatch("JSON data", data)
+    if depth >= MAX_PAYLOAD_NESTING:
+        raise FormatError(f"nested more than {MAX_PAYLOAD_NESTING} levels deep")
+    copy = data.copy()
+    for key, item in _entries(data) if isinstance(data, dict) else enumerate(data):
+        try:
+            copy[key] = _payload(item, depth + 1)
+        except FormatError as error:
+            raise error.under(key) from None
+    return copy
+
+
+def _entries(data: object) -> Any:
+    if not isinstance(data, dict):
+        raise mismatch("an object", data)
+    for key in data:
+        if not isinstance(key, str):
+            raise mismatch("keys that are strings", key)
+    return data.items()
+
+
+def _mapping_hook(hint: Any) -> Hook:
+    item_hint = get_args(hint)[1]
+    read_item = _converter.get_structure_hook(item_hint)
+
+    def hook(data: Any, _: Any) -> dict[str, Any]:
+        found = {}
+        for key, item in _entries(data):
+            try:
+                found[key] = read_item(item, item_hint)
+            except FormatError as error:
+                raise error.under(key) from None
+        return found
+
+    return hook
+
+
+def _tuple_hook(hint: Any) -> Hook:
+    read_list = _converter.get_structure_hook(list[get_args(hint)[0]])  # type: ignore[misc]
+    return _checked("an array", lambda data: isinstance(data, list), lambda data: tuple(read_list(data, hint)))
+
+
+def _literal_hook(hint: Any) -> Hook:
+    choices = get_args(hint)
+    return _checked("one of " + ", ".join(map(repr, choices)), lambda data: isinstance(data, str) and data in choices)
+
+
+def _choice_hook(hint: Any) -> Hook:
+    """Reads a stored class, or a union of those with `None` and at most one other type."""
+    members, classes = members_of(hint), classes_of(hint)
+    optional = type(None) in members
+    others = [member for member in members if member is not type(None) and not classes_of(member)]
+    by_tag = {TAGS[cls]: cls for cls in classes if cls in TAGS}
+    # Where only one class is named, data need not repeat its tag.
+    named = [get_origin(member) or member for member in members if classes_of(member)]
+    implied = named[0] if len(named) == 1 else None
+
+    def hook(data: Any, _: Any) -> Any:
+        if data is None and optional:
+            return None
+        if not (classes and isinstance(data, dict)):
+            if not others:
+                raise mismatch("an object", data)
+            return _converter.structure(data, others[0])
+        cls = implied
+        if by_tag and "type" in data:
+            data = dict(data)
+            tag = data.pop("type")
+            if not (isinstance(tag, str) and tag in by_tag):
+                raise mismatch(" or ".join(map(repr, by_tag)), tag, "type")
+            cls = by_tag[tag]
+        if cls is None:
+            raise FormatError("required field is missing", "type")
+        layout = ToolResultWithParts if cls is ToolResult and "parts" in data else LAYOUTS[cls]
+        return from_layout(_layout_hook(layout)(data, layout), cls)
+
+    return hook
+
+
+@functools.cache
+def _layout_hook(layout: type[attrs.AttrsInstance]) -> Hook:
+    fields = stored_fields(layout)
+    hooks: dict[str, Any] = {
+        each.name: cattrs.override(struct_hook=_converter.get_structure_hook(each.type)) for each in fields
+    }
+    return make_dict_structure_fn_from_attrs(fields, layout, _converter, _cattrs_forbid_extra_keys=True, **hooks)
+
+
+def _is_choice(hint: Any) -> bool:
+    return len(members_of(hint)) > 1 or bool(classes_of(hint))
+
+
+_SCALARS: dict[type, Hook] = {
+    str: _checked("a string", lambda data: isinstance(data, str)),
+    bool: _checked("true or false", lambda data: isinstance(data, bool)),
+    int: _checked("an integer", _is_integer),
+    float: _checked("a number", lambda data: _is_finite(data) or _is_integer(data)),
+    bytes: _checked(
+        "base64 text", lambda data: isinstance(data, str), lambda data: base64.b64decode(data, validate=True)
+    ),
+    Decimal: _checked(
+        "a decimal in a string", lambda data: isinstance(data, str) and bool(re.fullmatch(DECIMAL, data)), Decimal
+    ),
+}
+
+_converter = cattrs.Converter()
+for _scalar, _hook in _SCALARS.items():
+    _converter.register_structure_hook(_scalar, _hook)
+_converter.register_structure_hook_func(lambda hint: hint is Any, lambda data, _: _payload(data))
+_converter.register_structure_hook_factory(lambda hint: get_origin(hint) in (dict, Mapping), _mapping_hook)
+_converter.register_structure_hook_factory(lambda hint: get_origin(hint) is tuple, _tuple_hook)
+_converter.register_structure_hook_factory(lambda hint: get_origin(hint) is Literal, _literal_hook)
+_converter.register_structure_hook_factory(_is_choice, _choice_hook)
