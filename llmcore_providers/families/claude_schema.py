@@ -1,0 +1,95 @@
+"""The subset of JSON Schema that Claude's structured output takes."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+from llmcore import JSON, JSONObject
+from llmcore_providers.protocols.content import json_text
+
+_DEFINITIONS = ("$defs", "definitions")
+_KEPT = {"type", "title", "description", "required", "enum", "const", "$ref"}
+_KEPT_VALUES = {
+    "minItems": (0, 1),
+    "format": ("date-time", "time", "date", "duration", "email", "hostname", "uri", "ipv4", "ipv6", "uuid"),
+}
+_IGNORED = {"$schema", "$id", "$comment", "additionalProperties", "discriminator", *_DEFINITIONS}
+_BRANCHES = {"anyOf": "anyOf", "oneOf": "anyOf", "allOf": "allOf"}
+_SHAPING = {"type", "enum", "const", "$ref", *_BRANCHES}
+_LIMITS = {"optional": 24, "union": 16}
+
+
+class _Inexpressible(Exception):
+    """The subset has no schema for the values that this one is after."""
+
+
+def output_schema(schema: JSONObject) -> dict[str, JSON] | None:
+    """The schema with closed objects, and with the bounds that Claude cannot enforce moved into descriptions.
+
+    `None` if it is recursive, leaves a value or an object's keys open, or is past Claude's limits.
+    """
+    rewriter = _Rewriter(schema)
+    try:
+        rewritten = rewriter.rewrite(schema)
+    except _Inexpressible:
+        return None
+    if any(rewriter.counts[kind] > limit for kind, limit in _LIMITS.items()):
+        return None
+    return rewritten | rewriter.definitions
+
+
+def described(schema: JSONObject, keywords: JSONObject) -> dict[str, JSON]:
+    """The schema with these keywords told to the model in its description."""
+    return {**schema, "description": f"{schema.get('description', '')}\n\n{json_text(keywords)}".lstrip()}
+
+
+class _Rewriter:
+    def __init__(self, root: JSONObject) -> None:
+        self.definitions: dict[str, dict[str, JSON]] = {}
+        self.counts: Counter[str] = Counter()
+        self._root = root
+        self._entered: set[str] = set()
+
+    def rewrite(self, schema: JSON) -> dict[str, JSON]:
+        if not isinstance(schema, Mapping) or not schema.keys() & _SHAPING or "prefixItems" in schema:
+            raise _Inexpressible
+        if any(isinstance(value, dict | list) for value in (*schema.get("enum", ()), schema.get("const"))):
+            raise _Inexpressible
+        types = schema["type"] if isinstance(schema.get("type"), list) else [schema.get("type")]
+        self.counts["union"] += len(types) > 1 or "anyOf" in schema or "oneOf" in schema
+
+        kept = self._object(schema) if "object" in types else {}
+        if "array" in types:
+            kept["items"] = self.rewrite(schema.get("items"))
+        if "$ref" in schema:
+            self._define(schema["$ref"])
+        refused = {}
+        for key, value in schema.items():
+            if key in _BRANCHES:
+                kept[_BRANCHES[key]] = [self.rewrite(branch) for branch in value]
+            elif key in _KEPT or value in _KEPT_VALUES.get(key, ()):
+                kept[key] = value
+            elif key not in kept and key not in _IGNORED:
+                refused[key] = value
+        return described(kept, refused) if refused else kept
+
+    def _object(self, schema: JSONObject) -> dict[str, JSON]:
+        properties, others = schema.get("properties", {}), schema.get("additionalProperties", True)
+        required = set(schema.get("required", ()))
+        has_free_keys = others is not False and (others not in (True, {}) or not properties)
+        if has_free_keys or "patternProperties" in schema or "allOf" in schema or required - properties.keys():
+            raise _Inexpressible
+        self.counts["optional"] += len(properties) - len(required)
+        return {
+            "properties": {name: self.rewrite(member) for name, member in properties.items()},
+            "additionalProperties": False,
+        }
+
+    def _define(self, reference: str) -> None:
+        section, _, name = reference.removeprefix("#/").partition("/")
+        if name in self.definitions.get(section, ()):
+            return
+        if section not in _DEFINITIONS or reference in self._entered:
+            raise _Inexpressible
+        self._entered.add(reference)
+        definition = self.rewrite(self._root.get(section, {}).get(name))
+        self.definitions.setdefault(section, {})[name] = definition
