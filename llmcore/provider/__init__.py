@@ -8,6 +8,7 @@ from llmcore.values.strict_json import mend_json, mend_text, parse_json
 from .capabilities import EFFORTS, Capabilities, Correction
 from .context import Context
 from .draft import Draft
+from .eventstream import EventStreamFramer
 from .frames import Frame, Framer, check_frame_size, json_frame
 from .hooks import Hooks
 from .http import Authenticator, AuthRequest, ErrorResponse, HttpRequest, StreamError, bearer, path_segment
@@ -33,6 +34,7 @@ __all__ = [
     "Correction",
     "Draft",
     "ErrorResponse",
+    "EventStreamFramer",
     "EventWriter",
     "Fragment",
     "Frame",
