@@ -1,0 +1,38 @@
+"""OpenAI's Chat Completions, which most hosts speak in a dialect of their own. Experimental."""
+
+from llmcore.provider import Merge, Protocol, Slot
+from llmcore_providers.patches.common import COMMON
+from llmcore_providers.protocols.failures import classify
+
+from .lower import lower
+from .native import ChatBody, ChatChunk
+from .patches import PATCHES
+from .stream import ChatReader, parse
+
+__all__ = ["OPENAI_CHAT", "ChatBody", "ChatChunk"]
+
+OPENAI_CHAT: Protocol[ChatBody] = Protocol(
+    id="openai-chat",
+    path=lambda _: "/chat/completions",
+    lower=lower,
+    laws={
+        Slot.TOOLS: Merge.append_by_key(lambda tool: (tool.get("type"), tool.get("function", {}).get("name"))),
+        Slot.EXTENSIONS: Merge.deep(
+            "chat_template_args",
+            "chat_template_kwargs",
+            "providerOptions",
+            "reasoning",
+            "stream_options",
+            "thinking",
+            "venice_parameters",
+        ),
+    },
+    body_type=ChatBody,
+    parse=parse,
+    event_type=ChatChunk,
+    initial=ChatReader,
+    step=ChatReader.step,
+    classify=classify,
+    patches=(*COMMON, *PATCHES),
+    capabilities={"native": {"system_messages": True}},
+)

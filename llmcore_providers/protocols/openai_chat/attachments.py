@@ -1,0 +1,95 @@
+"""What an answer can bring besides text and calls: sources, media, and tools that the host ran."""
+
+import base64
+from contextlib import suppress
+
+from llmcore import (
+    JSON,
+    Citation,
+    CitationEvent,
+    HostedToolCall,
+    HostedToolCallEvent,
+    HostedToolResult,
+    HostedToolResultEvent,
+    InvalidProviderOutputError,
+    Media,
+    MediaEvent,
+)
+from llmcore.provider import EventWriter, mend_json, parse_json
+
+from .native import ChatChunk, Delta, ExecutedTool, SearchResult, UrlCitation
+
+FIELDS = frozenset({"annotations", "images", "audio", "executed_tools"})
+
+
+class AttachmentReader:
+    """Writes each attachment once, however often the host repeats it."""
+
+    def __init__(self, writer: EventWriter) -> None:
+        self._writer = writer
+        self._seen: set[object] = set()
+        self._sources: list[SearchResult] = []
+        self._audio = bytearray()
+
+    def read(self, delta: Delta) -> None:
+        """Take the attachments in a delta."""
+        for annotation in delta.get("annotations") or ():
+            if source := annotation.get("url_citation"):
+                self._cite(source)
+        for image in delta.get("images") or ():
+            if link := image.get("image_url"):
+                self._writer.emit(MediaEvent(_image(link["url"])))
+        for tool in delta.get("executed_tools") or ():
+            self._hosted(tool)
+        if audio := delta.get("audio"):
+            self._audio += _decoded(audio.get("data") or "")
+
+    def read_sources(self, chunk: ChatChunk) -> None:
+        """Note the sources of the whole answer. Every chunk lists them all, in the order that `[1]` refers to."""
+        urls: list[SearchResult] = [{"url": url} for url in chunk.get("citations") or () if isinstance(url, str)]
+        self._sources = chunk.get("search_results") or urls or self._sources
+
+    def finish(self) -> None:
+        """Write what is whole only at the end."""
+        for source in map(mend_json, self._sources):
+            self._writer.emit(CitationEvent(Citation(source.get("url"), source.get("title"), source.get("snippet"))))
+        if self._audio:
+            self._writer.emit(MediaEvent(Media("audio/pcm", bytes(self._audio))))
+
+    def _is_new(self, *identity: object) -> bool:
+        new = identity not in self._seen
+        self._seen.add(identity)
+        return new
+
+    def _cite(self, source: UrlCitation) -> None:
+        # OpenRouter gives 0 to 0 for a source that has no place in the text.
+        span = (source.get("start_index"), source.get("end_index")) if source.get("end_index") else (None, None)
+        url, title, quote = mend_json([source.get("url"), source.get("title"), source.get("content")])
+        if self._is_new("citation", url, quote, span):
+            self._writer.emit(CitationEvent(Citation(url, title, quote, *span)))
+
+    def _hosted(self, tool: ExecutedTool) -> None:
+        id, name = f"hosted_{tool.get('index') or 0}", tool.get("name") or tool.get("type") or "tool"
+        if self._is_new("call", id):
+            arguments: JSON = tool.get("arguments") or {}
+            with suppress(ValueError):
+                arguments = parse_json(tool.get("arguments") or "")
+            self._writer.emit(HostedToolCallEvent(HostedToolCall(id, name, mend_json(arguments))))
+        if tool.get("output") is not None and self._is_new("result", id):
+            self._writer.emit(HostedToolResultEvent(HostedToolResult(id, name, mend_json(tool))))
+
+
+def _image(url: str) -> Media:
+    if not url.startswith("data:"):
+        return Media("image/*", url=url)
+    media_type, _, data = url.removeprefix("data:").partition(";base64,")
+    if "/" not in media_type or not data:
+        raise InvalidProviderOutputError("the provider sent an image whose data URL is malformed")
+    return Media(media_type, _decoded(data))
+
+
+def _decoded(data: str) -> bytes:
+    try:
+        return base64.b64decode(data, validate=True)
+    except ValueError:
+        raise InvalidProviderOutputError("the provider sent media that is not valid base64") from None

@@ -1,0 +1,109 @@
+"""Putting tool calls together from their pieces.
+
+OpenAI numbers each call and names it once, in its first piece. Other hosts send no index, or the same index for every
+call, no id, or one id for every call, the name late, or the name in every piece. So no one field says where a piece
+belongs, and `_begins_another` weighs them together.
+"""
+
+from attrs import define, field
+
+from llmcore import InvalidProviderOutputError
+from llmcore.provider import EventWriter, mend_text, parse_json
+from llmcore_providers.protocols.content import json_text
+
+from .native import ToolCallDelta
+
+
+@define(eq=False)
+class _Call:
+    id: str = ""
+    name: str = ""
+    started: bool = False
+    waiting: list[str] = field(factory=list)
+    has_arguments: bool = False
+    # The arguments, if they came in one piece. Nothing can be added to those.
+    whole: str | None = None
+    extra_content: object = None
+
+
+class CallReader:
+    """Writes a turn's tool calls, starting each as soon as its id and name are known."""
+
+    def __init__(self, writer: EventWriter) -> None:
+        self._writer = writer
+        self._declared = {tool.name for tool in writer.context.request.tools}
+        self._calls: list[_Call] = []
+        self._latest: dict[int | None, _Call] = {}
+        self._by_id: dict[tuple[int | None, str], _Call] = {}
+
+    def read(self, piece: ToolCallDelta) -> None:
+        """Add a piece to the call that it belongs to."""
+        function = piece.get("function") or {}
+        index, id, name = piece.get("index"), piece.get("id") or "", function.get("name") or ""
+        given = function.get("arguments")
+        arguments = json_text(given) if isinstance(given, dict) else given or ""
+
+        call = self._by_id.get((index, id)) or self._latest.get(index)
+        if call and id and (id, arguments) == (call.id, call.whole):
+            arguments = ""  # The finished call, said again.
+        if call is None or _begins_another(call, id, name, arguments):
+            if not (id or name or arguments):
+                return
+            call = self._begin()
+        self._latest[index] = self._latest[None] = call
+        if id and not call.id:
+            call.id = id
+            self._by_id[index, id] = self._by_id[None, id] = call
+        if not call.started and name:
+            call.name = name if name.startswith(call.name) else call.name + name
+        if arguments:
+            call.whole = arguments if not call.has_arguments and _is_object(arguments) else None
+            call.has_arguments = True
+            call.waiting.append(arguments)
+        call.extra_content = piece.get("extra_content") or call.extra_content
+        # A name that no tool has may be only the start of one.
+        if call.started or (call.id and call.name and (call.has_arguments or call.name in self._declared)):
+            self._write(call)
+
+    def finish(self, cut_short: bool) -> None:
+        """Write the calls that were still waiting for an id."""
+        for call in self._calls:
+            if call.name:
+                self._write(call)
+            elif not cut_short:
+                raise InvalidProviderOutputError("the provider sent a tool call that has no name")
+
+    def _begin(self) -> _Call:
+        # Calls keep the model's order, so the one before can wait no longer.
+        if self._calls and self._calls[-1].name:
+            self._write(self._calls[-1])
+        self._calls.append(_Call())
+        return self._calls[-1]
+
+    def _write(self, call: _Call) -> None:
+        if not call.started:
+            call.started = True
+            self._writer.tool(call, mend_text(call.id), mend_text(call.name))
+        for arguments in call.waiting:
+            self._writer.tool_input(call, arguments)
+        call.waiting.clear()
+        if call.extra_content:
+            self._writer.keep(call, "tool-input", extra_content=call.extra_content)
+
+
+def _begins_another(call: _Call, id: str, name: str, arguments: str) -> bool:
+    if id and call.id and id != call.id:
+        # Some hosts give every piece of the arguments an id of its own.
+        return bool(name or not arguments or call.whole)
+    if not (name and call.name):
+        return False
+    if name != call.name:
+        return call.has_arguments or call.started or not call.id
+    return bool(call.whole and arguments.strip())
+
+
+def _is_object(text: str) -> bool:
+    try:
+        return text.rstrip().endswith("}") and isinstance(parse_json(text), dict)
+    except ValueError:
+        return False

@@ -1,0 +1,163 @@
+"""Spelling a portable request as a Chat body."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from llmcore import (
+    CacheHint,
+    Media,
+    Message,
+    OutputSchema,
+    Request,
+    Text,
+    ToolCall,
+    ToolChoice,
+    ToolDefinition,
+    ToolResult,
+)
+from llmcore.provider import Context, Fragment, Slot
+from llmcore_providers.protocols.content import (
+    arguments_object,
+    base64_text,
+    cannot_carry,
+    json_text,
+    media_url,
+    result_text,
+)
+from llmcore_providers.protocols.openai_schema import strict_schema
+
+from .reasoning import replayed
+
+_SETTINGS = ("max_tokens", "temperature", "top_p", "top_k", "seed", "frequency_penalty", "presence_penalty")
+_AUDIO_FORMATS = {"mpeg": "mp3", "wave": "wav", "vnd.wave": "wav", "mp4": "m4a"}
+
+
+def lower(request: Request, context: Context) -> Iterator[Fragment]:
+    """The request in OpenAI's own spelling, which patches then adapt to each host."""
+    yield Fragment(Slot.MODEL, {"model": context.model})
+    if request.system:
+        yield Fragment(Slot.SYSTEM, {"messages": [{"role": "system", "content": _prose(request.system, context)}]})
+    yield Fragment(
+        Slot.MESSAGES, {"messages": [m for message in request.messages for m in _messages(message, context)]}
+    )
+    yield from _tools(request)
+    settings = {name: getattr(request, name) for name in _SETTINGS}
+    yield Fragment(Slot.GENERATION, {"stream": True, **settings, "stop": list(request.stop or ()) or None})
+    if request.reasoning:
+        yield Fragment(Slot.REASONING, {"reasoning_effort": request.reasoning.effort})
+    if request.output:
+        yield Fragment(Slot.RESPONSE_FORMAT, {"response_format": _response_format(request.output)})
+
+
+def _messages(message: Message, context: Context) -> list[dict[str, Any]]:
+    match message.role:
+        case "assistant":
+            return _assistant(message, context)
+        case "tool":
+            return [_result(part, context) for part in message.content if isinstance(part, ToolResult)]
+        case "system":
+            texts = [part for part in message.content if isinstance(part, Text)]
+            return [{"role": "system", "content": _prose(texts, context)}]
+        case "user":
+            parts = [part for part in message.content if isinstance(part, Text | Media)]
+            if len(parts) == 1 and isinstance(parts[0], Text):
+                return [{"role": "user", "content": _prose([parts[0]], context)}]
+            return [{"role": "user", "content": [_part(part, context) for part in parts]}]
+
+
+def _assistant(message: Message, context: Context) -> list[dict[str, Any]]:
+    texts = [part for part in message.content if isinstance(part, Text) and part.text]
+    calls = [_call(call, context) for call in message.tool_calls]
+    if not (texts or calls):
+        return []
+    fields, thinking = replayed(message, context)
+    if thinking:
+        content: Any = [*thinking, *(_part(text, context) for text in texts)]
+    else:
+        content = _prose(texts, context, separator="") if texts else None
+    if calls:
+        fields["tool_calls"] = calls
+    return [{"role": "assistant", "content": content, **fields, **_extra_content(message, context)}]
+
+
+def _call(call: ToolCall, context: Context) -> dict[str, Any]:
+    function = {"name": call.name, "arguments": json_text(arguments_object(call))}
+    return {"id": call.id, "type": "function", "function": function} | _extra_content(call, context) | _mark(call.cache)
+
+
+def _extra_content(holder: Message | ToolCall, context: Context) -> dict[str, Any]:
+    extra_content = (context.recall(holder) or {}).get("extra_content")
+    return {"extra_content": extra_content} if isinstance(extra_content, dict) else {}
+
+
+def _result(result: ToolResult, context: Context) -> dict[str, Any]:
+    if result.media:
+        raise cannot_carry(result.media[0], context)
+    text = result_text(result)
+    # There is no field to say that a tool failed.
+    if result.is_error and text[:5].lower() != "error":
+        text = f"Error: {text}"
+    return {"role": "tool", "tool_call_id": result.id, "content": _prose([Text(text, cache=result.cache)], context)}
+
+
+def _prose(texts: Sequence[Text], context: Context, separator: str = "\n\n") -> str | list[dict[str, Any]]:
+    """A string, which every host takes. Where markers can come and go, always parts, so that nothing else changes."""
+    if context.capabilities.caching == "markers" and all(text.text for text in texts):
+        return [_part(text, context) for text in texts]
+    return separator.join([text.text for text in texts])
+
+
+def _part(part: Text | Media, context: Context) -> dict[str, Any]:
+    spelled = {"type": "text", "text": part.text} if isinstance(part, Text) else _media(part, context)
+    return spelled | _mark(part.cache)
+
+
+def _media(media: Media, context: Context) -> dict[str, Any]:
+    facts = context.capabilities.native
+    match media.modality:
+        case "image":
+            return {"type": "image_url", "image_url": {"url": media_url(media)}}
+        case "video" if facts.get("video_parts"):
+            return {"type": "video_url", "video_url": {"url": media_url(media)}}
+        case "pdf" if media.data is not None or facts.get("file_urls"):
+            return {
+                "type": "file",
+                "file": {"filename": media.filename or "document.pdf", "file_data": media_url(media)},
+            }
+        case "audio" if media.data is not None:
+            subtype = media.media_type.partition(";")[0].partition("/")[2].strip().lower().removeprefix("x-")
+            format = _AUDIO_FORMATS.get(subtype, subtype)
+            if format in ("wav", "mp3") or facts.get("any_audio_format"):
+                return {"type": "input_audio", "input_audio": {"data": base64_text(media.data), "format": format}}
+    raise cannot_carry(media, context)
+
+
+def _mark(hint: CacheHint | None) -> dict[str, Any]:
+    if hint is None:
+        return {}
+    return {"cache_control": {"type": "ephemeral"} | ({"ttl": "1h"} if hint.ttl and hint.ttl > 300 else {})}
+
+
+def _tools(request: Request) -> Iterator[Fragment]:
+    tools = []
+    for tool in request.tools:
+        if isinstance(tool, ToolDefinition):
+            function = {"name": tool.name, "description": tool.description, "parameters": dict(tool.input_schema)}
+            tools.append({"type": "function", "function": function} | _mark(tool.cache))
+        elif "type" in tool.config:
+            tools.append(dict(tool.config))
+        else:  # Such as `web_search_options`, which is a field of the body.
+            yield Fragment(Slot.EXTENSIONS, tool.config)
+    if tools:
+        choice = request.tool_choice
+        named = {"type": "function", "function": {"name": choice.name}} if isinstance(choice, ToolChoice) else None
+        yield Fragment(Slot.TOOLS, {"tools": tools})
+        yield Fragment(Slot.TOOL_CHOICE, {"tool_choice": named or choice})
+
+
+def _response_format(output: OutputSchema) -> dict[str, Any]:
+    strict = strict_schema(output.schema)
+    name = re.sub(r"[^A-Za-z0-9_-]", "_", output.name)[:64] or "output"
+    json_schema = {"name": name, "schema": strict or dict(output.schema), "strict": strict is not None}
+    return {"type": "json_schema", "json_schema": json_schema}

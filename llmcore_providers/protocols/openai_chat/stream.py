@@ -1,0 +1,155 @@
+"""Reading a Chat stream: chunks in, portable events out."""
+
+from llmcore import JSON, FinishReason, InvalidProviderOutputError, TurnEvent
+from llmcore.provider import Context, EventWriter, Frame, StreamError, json_frame
+
+from . import attachments, reasoning
+from .calls import CallReader
+from .native import ChatChunk, ChatUsage, Choice, Delta
+from .usage import read_usage
+
+_DONE: ChatChunk = {}
+
+_FINISH_REASONS: dict[str, FinishReason] = {
+    **dict.fromkeys(("stop", "eos", "eos_token", "end_turn", "stop_sequence"), "stop"),
+    **dict.fromkeys(("length", "max_tokens", "model_length", "model_context_window_exceeded"), "length"),
+    **dict.fromkeys(("tool_calls", "function_call", "tool_use"), "tool-calls"),
+    **dict.fromkeys(("content_filter", "sensitive", "refusal", "safety"), "content-filter"),
+}
+_FAILURES = ("error", "network_error")
+_INTERRUPTIONS = ("insufficient_system_resource", "abort")
+
+_TEXT = "text"
+
+
+def parse(frame: Frame) -> JSON:
+    """The chunk in a frame. Raises `StreamError` for any of the forms that hosts give an error."""
+    if frame.data.strip() == "[DONE]":
+        return _DONE
+    try:
+        chunk = json_frame(frame)
+    except InvalidProviderOutputError:
+        if frame.event in (None, "", "message") or (frame.event != "error" and frame.data.startswith("{")):
+            raise
+        chunk = frame.data
+    if frame.event == "error" or (isinstance(chunk, dict) and _is_error(chunk)):
+        raise StreamError(chunk)
+    return chunk if isinstance(chunk, dict) or frame.event in (None, "", "message") else None
+
+
+def _is_error(chunk: dict[str, JSON]) -> bool:
+    if chunk.get("error"):
+        return True
+    if "choices" in chunk:
+        return False
+    return "error" in (chunk.get("object"), chunk.get("type")) or ("code" in chunk and "message" in chunk)
+
+
+class ChatReader(EventWriter):
+    """The state of one turn. Of several choices, it reads the first."""
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._reasoning = reasoning.ReasoningReader(self)
+        self._tool_calls = CallReader(self)
+        self._attachments = attachments.AttachmentReader(self)
+        self._has_choice = False
+        self._refused = False
+        self._finish_reason: str | None = None
+
+    def step(self, chunk: ChatChunk) -> list[TurnEvent]:
+        """The events for one chunk."""
+        if chunk is _DONE:
+            self.terminal = True
+            if self._has_choice and not self.stopped:
+                self.stop("other", None)
+            return []
+        if not self.response_id:
+            self.response_id = chunk.get("id") or None
+        if not self.response_model:
+            self.response_model = chunk.get("model") or None
+        for choice in chunk.get("choices") or ():
+            if not choice.get("index"):
+                self._read_choice(choice)
+        if "citations" in chunk or "search_results" in chunk:
+            self._attachments.read_sources(chunk)
+        usage = chunk.get("usage")
+        if groq := chunk.get("x_groq"):
+            if groq.get("error"):
+                raise StreamError({"error": groq["error"]})
+            usage = usage or groq.get("usage")
+        if usage:
+            self._read_usage(usage)
+        return self.take()
+
+    def finish(self) -> list[TurnEvent]:
+        """The turn's last events."""
+        if self.stopped:
+            native = self._finish_reason
+            reason = "content-filter" if self._refused else _FINISH_REASONS.get((native or "").lower(), "other")
+            cut_short = reason in ("length", "content-filter") or native in _INTERRUPTIONS
+            self.stop(reason, native, cut_short=cut_short)
+            self._reasoning.end()
+            self._tool_calls.finish(cut_short)
+            self._attachments.finish()
+        return super().finish()
+
+    def _read_choice(self, choice: Choice) -> None:
+        # A host that does not really stream sends its whole message in one chunk.
+        if delta := choice.get("delta") or (None if self._has_choice else choice.get("message")):
+            self._read_delta(delta)
+        self._has_choice = True
+        if error := choice.get("error"):
+            raise StreamError({"error": error})
+        if native := choice.get("finish_reason"):
+            self._read_finish_reason(native)
+        if usage := choice.get("usage"):
+            self._read_usage(usage)
+
+    def _read_delta(self, delta: Delta) -> None:
+        if not reasoning.FIELDS.isdisjoint(delta):
+            self._reasoning.read(delta)
+        content = delta.get("content")
+        if isinstance(content, str):
+            self._say(content)
+            if len(delta) == 1:
+                return
+        elif content:
+            for part in content:
+                if part.get("type") == "text":
+                    self._say(part["text"])  # type: ignore[typeddict-item]
+                elif part.get("type") == "thinking":
+                    self._reasoning.read_part(part)  # type: ignore[arg-type]
+        if refusal := delta.get("refusal"):
+            self._refused = True
+            self._say(refusal)
+        pieces = delta.get("tool_calls")
+        if not pieces and (function := delta.get("function_call")):
+            pieces = [{"function": function}]
+        if pieces:
+            self._reasoning.end()
+            self.end(_TEXT)
+            for piece in pieces:
+                self._tool_calls.read(piece)
+        if extra_content := delta.get("extra_content"):
+            self.opaque["extra_content"] = extra_content
+        if not attachments.FIELDS.isdisjoint(delta):
+            self._say((delta.get("audio") or {}).get("transcript") or "")
+            self._attachments.read(delta)
+
+    def _say(self, text: str) -> None:
+        if text:
+            if self._reasoning.kept:
+                self._reasoning.end()
+            self.text(_TEXT, text)
+
+    def _read_finish_reason(self, native: str) -> None:
+        if native in _FAILURES:
+            raise StreamError({"error": {"type": "server_error", "message": f"the answer ended with {native!r}"}})
+        # Gateways repeat the finish beside the usage, as a plain "stop" whatever it was.
+        if native != "stop" or self._finish_reason is None:
+            self._finish_reason = native
+        self.stop("other", native)
+
+    def _read_usage(self, usage: ChatUsage) -> None:
+        self.usage(read_usage(usage, self.context.family))
