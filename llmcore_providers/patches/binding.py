@@ -1,0 +1,88 @@
+"""Reasoning that is valid only after the very prefix that it was made after.
+
+The newest Claude models sign their thinking together with the system instruction, the tools and the earlier messages,
+and reject it if any of those has changed. So each block is stamped with a digest of what was sent, and is left out of
+any later request in which it would follow something else.
+"""
+
+import hashlib
+import json
+from collections.abc import Iterable
+from typing import Any
+
+import attrs
+
+from llmcore import Message, Part, ReasoningEndEvent, ReasoningPart, TurnEvent
+from llmcore.provider import Context, Patch, When
+
+from .editing import History, with_parts
+
+_KEY = "prefix"
+_NOT_BOUND = ("cache", "metadata", "provider_metadata")
+
+
+def _bound_fields(value: Any) -> object:
+    if isinstance(value, bytes):
+        return hashlib.sha256(value).hexdigest()
+    if attrs.has(type(value)):
+        return [getattr(value, field.name) for field in attrs.fields(type(value)) if field.name not in _NOT_BOUND]
+    return repr(value)
+
+
+_encode = json.JSONEncoder(default=_bound_fields).encode
+
+
+class _Prefix:
+    """A running digest of what the model reads."""
+
+    def __init__(self, context: Context, messages: Iterable[Message] = ()) -> None:
+        # The tools are taken unpatched, because their schemas are patched after the history is.
+        self._hash = hashlib.sha256(_encode([context.request.system or (), context.original.tools]).encode())
+        for message in messages:
+            self.add(message)
+
+    def add(self, message: Message) -> None:
+        self._hash.update(_encode([message.role, message.content]).encode())
+
+    def digest(self) -> str:
+        return self._hash.hexdigest()[:16]
+
+
+def _stamp(event: TurnEvent, context: Context) -> TurnEvent:
+    if not isinstance(event, ReasoningEndEvent) or (opaque := context.recall(event)) is None:
+        return event
+    stamp = context.stamp(**{**opaque, _KEY: _Prefix(context, context.request.messages).digest()})
+    return attrs.evolve(event, provider_metadata={**event.provider_metadata, **stamp})
+
+
+def _drop_unbound(messages: History, context: Context) -> History:
+    def bound_to(part: Part) -> object:
+        return (context.recall(part) or {}).get(_KEY) if type(part) is ReasoningPart else None
+
+    if not any(bound_to(part) for message in messages if message.role == "assistant" for part in message.content):
+        return messages
+    prefix = _Prefix(context)
+    kept = []
+    for message in messages:
+        if message.role == "assistant":
+            valid = (None, prefix.digest())
+            message = with_parts(message, [part for part in message.content if bound_to(part) in valid])
+        prefix.add(message)
+        kept.append(message)
+    return tuple(kept)
+
+
+STAMP = Patch.stream(
+    "stream.stamp-reasoning-prefix",
+    reason="Records which prefix each block of reasoning is bound to, so that a later change can be noticed.",
+    when=When.capable("binds_thinking"),
+    apply=_stamp,
+    order=100,
+)
+DROP_UNBOUND = Patch.prompt(
+    "prompt.drop-unbound-reasoning",
+    reason="Reasoning is rejected once the system instruction, the tools or an earlier message has changed.",
+    when=When.capable("binds_thinking"),
+    apply=_drop_unbound,
+    order=900,
+)

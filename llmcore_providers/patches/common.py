@@ -1,0 +1,52 @@
+"""The patches that every protocol includes, so that a history made on any model can be sent to any other.
+
+They take the orders from 100 to 499: use a lower one to see a request as the caller gave it, and a higher one to see
+it repaired. Only the check of bound reasoning (900) and the cache markers (1000) come later, since they depend on
+exactly what is sent.
+"""
+
+from llmcore.provider import Patch
+
+from . import binding, blanks, caching, foreign, media, reasoning, schemas, surrogates, system, tool_ids, tool_rounds
+
+COMMON: tuple[Patch, ...] = (
+    # The request.
+    surrogates.SANITIZE,
+    system.MERGE_LEADING,
+    blanks.DROP_BLANK_SYSTEM,
+    *tool_rounds.NOOP_TOOLS,
+    reasoning.SMALL,
+    reasoning.CLAMP,
+    reasoning.DROP_TEMPERATURE,
+    caching.REMOVE_HINTS,
+    caching.MARK_HEAD,
+    # The history: first what cannot be sent, then the order of what is left, then its spelling.
+    media.TEXT_MEDIA,
+    media.ASSISTANT_MEDIA,
+    media.UNSUPPORTED_MEDIA,
+    foreign.DROP_HOSTED,
+    foreign.DROP_REASONING,
+    foreign.DROP_UNPAIRED_HOSTED,
+    blanks.REMOVE_BLANK_PARTS,
+    blanks.DROP_INTERRUPTED,
+    blanks.DROP_EMPTY_MESSAGES,
+    tool_rounds.PAIR,
+    tool_rounds.REORDER_CALLS,
+    media.RESULT_MEDIA,
+    system.PLACE_UPDATES,
+    blanks.FILL_HISTORY,
+    blanks.START_WITH_USER,
+    tool_rounds.ACKNOWLEDGE_RESULTS,
+    tool_ids.SCRUB_NAMES,
+    tool_ids.CLAUDE_IDS,
+    tool_ids.OPENAI_IDS,
+    tool_ids.MISTRAL_IDS,
+    tool_ids.DISTINCT_IDS,
+    binding.DROP_UNBOUND,
+    caching.MARK_MESSAGES,
+    # Tool schemas.
+    schemas.INLINE_REFS,
+    schemas.MOONSHOT,
+    # The answer.
+    binding.STAMP,
+)

@@ -1,0 +1,37 @@
+"""What the patches of a history have in common.
+
+They run on every request and most histories need none of them, so each starts with one cheap scan, and hands back the
+very object that it was given if it finds nothing.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import TypeAlias
+
+from attrs import evolve
+
+from llmcore import Message, Part
+from llmcore.provider import When
+
+History: TypeAlias = tuple[Message, ...]
+
+BLOCK_PROTOCOLS = When.protocol("anthropic-messages", "bedrock-converse")
+CLAUDE_RULES = BLOCK_PROTOCOLS | When.id_includes("claude")
+MISTRAL_RULES = When.provider("mistral") | When.id_includes(
+    "mistral", "ministral", "magistral", "devstral", "codestral", "pixtral", "mixtral", "voxtral"
+)
+
+
+def with_parts(message: Message, parts: Iterable[Part]) -> Message:
+    """The message with this content: the same object if that is what it had."""
+    content = tuple(parts)
+    return message if content == message.content else evolve(message, content=content)
+
+
+def map_parts(messages: History, change: Callable[[Part], Part | None]) -> History:
+    """The history with each part changed, or left out where `change` gives `None`."""
+    return tuple(with_parts(message, filter(None, map(change, message.content))) for message in messages)
+
+
+def is_blank(text: str) -> bool:
+    """Whether the text has nothing but white space."""
+    return not text or text.isspace()

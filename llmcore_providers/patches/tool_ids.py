@@ -1,0 +1,122 @@
+"""Call ids and tool names in the history, respelled for a provider that did not make them.
+
+Ids are settled from the oldest on, and each depends only on those before it, so earlier turns keep theirs as the
+history grows.
+"""
+
+import hashlib
+import re
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable
+
+from attrs import evolve, frozen
+
+from llmcore import Part, ToolCall, ToolResult
+from llmcore.provider import Context, Patch, When
+
+from .editing import CLAUDE_RULES, MISTRAL_RULES, History, map_parts
+
+_UNSAFE = re.compile("[^A-Za-z0-9_-]")
+_SAFE_WORD = re.compile("[A-Za-z0-9_-]{1,64}")
+
+
+def _calls(messages: History) -> list[ToolCall]:
+    return [part for said in messages if said.role == "assistant" for part in said.content if type(part) is ToolCall]
+
+
+def _hashed(id: str, attempt: int) -> str:
+    return hashlib.sha256(f"{attempt} {id}".encode(errors="replace")).hexdigest()[:9]
+
+
+def _scrubbed(id: str, attempt: int) -> str:
+    """The id in safe characters. From the second attempt on it has a hash, and fits every limit but Mistral's."""
+    safe = _UNSAFE.sub("_", id)
+    return f"{safe[:30]}_{_hashed(id, attempt)}" if attempt else safe
+
+
+@frozen
+class _IdRule:
+    """A patch's `apply` that gives each call a distinct, `legal` id, and its result the same."""
+
+    legal: re.Pattern[str]
+    respell: Callable[[str, int], str] = _scrubbed
+
+    def __call__(self, messages: History, context: Context) -> History:
+        ids = [call.id for call in _calls(messages)]
+        if len(set(ids)) == len(ids) and all(map(self.legal.fullmatch, ids)):
+            return messages
+        taken: set[str] = set()
+        attempts: Counter[str] = Counter()
+        unanswered: defaultdict[str, deque[str]] = defaultdict(deque)
+
+        def renamed(part: Part) -> Part:
+            if isinstance(part, ToolCall):
+                id = part.id
+                while id in taken or not self.legal.fullmatch(id):
+                    id = self.respell(part.id, attempts[part.id])
+                    attempts[part.id] += 1
+                taken.add(id)
+                unanswered[part.id].append(id)
+            elif isinstance(part, ToolResult) and unanswered[part.id]:
+                id = unanswered[part.id].popleft()
+            else:
+                return part
+            return part if id == part.id else evolve(part, id=id)
+
+        return map_parts(messages, renamed)
+
+
+_OPENAI_RULES = {
+    "openai-chat": _IdRule(re.compile(".{1,40}")),
+    "openai-responses": _IdRule(re.compile(".{1,64}")),
+}
+
+
+def _scrub_names(messages: History, context: Context) -> History:
+    illegal = {name for name in {call.name for call in _calls(messages)} if not _SAFE_WORD.fullmatch(name)}
+    # A declared tool keeps its name, or the model would learn to call it by another.
+    if not illegal or not (illegal := illegal - {tool.name for tool in context.request.tools}):
+        return messages
+
+    def renamed(part: Part) -> Part:
+        if isinstance(part, ToolCall | ToolResult) and part.name in illegal:
+            return evolve(part, name=_UNSAFE.sub("_", part.name)[:64] or "unnamed")
+        return part
+
+    return map_parts(messages, renamed)
+
+
+SCRUB_NAMES = Patch.prompt(
+    "prompt.scrub-tool-names",
+    reason="A name that a model made up, or that only another provider allows, is rejected even in the history.",
+    apply=_scrub_names,
+    order=400,
+)
+CLAUDE_IDS = Patch.prompt(
+    "prompt.claude.scrub-tool-call-ids",
+    reason="Call ids must be distinct, and at most 64 letters, digits, underscores and hyphens.",
+    when=CLAUDE_RULES,
+    apply=_IdRule(_SAFE_WORD),
+    order=410,
+)
+OPENAI_IDS = Patch.prompt(
+    "prompt.openai.scrub-tool-call-ids",
+    reason="Call ids may have 40 characters on Chat Completions, and 64 on Responses.",
+    when=When.protocol(*_OPENAI_RULES)
+    & (When.provider("openai", "azure", "github-copilot") | When.id_matches(r"gpt|\bo\d")),
+    apply=lambda messages, context: _OPENAI_RULES[context.protocol](messages, context),
+    order=420,
+)
+MISTRAL_IDS = Patch.prompt(
+    "prompt.mistral.scrub-tool-call-ids",
+    reason="Call ids must be exactly nine letters and digits.",
+    when=MISTRAL_RULES,
+    apply=_IdRule(re.compile("[A-Za-z0-9]{9}"), _hashed),
+    order=430,
+)
+DISTINCT_IDS = Patch.prompt(
+    "prompt.distinct-tool-call-ids",
+    reason="Some providers use the same call id in every turn, and others reject a repeat.",
+    apply=_IdRule(re.compile("(?s).+")),
+    order=440,
+)
