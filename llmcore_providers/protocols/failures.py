@@ -1,0 +1,148 @@
+"""Turning a provider's error into the right `LLMError`.
+
+One classifier serves every protocol, because gateways pass on their upstream's codes and wording whatever they speak.
+"""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import llmcore
+from llmcore import JSON, LLMError
+from llmcore.provider import ErrorResponse
+
+from .content import json_text
+
+# Inside a stream there is no HTTP status, so the error's own code stands in for it.
+_STATUS_BY_CODE = {
+    400: "invalid_request invalid_prompt invalid_argument failed_precondition out_of_range validation bad_request "
+    "context_length_exceeded exceed_context_size invalid_image invalid_image_url invalid_value",
+    401: "authentication invalid_api_key unauthenticated api_key_invalid expired_token unrecognized_client",
+    402: "billing",
+    403: "permission permission_denied access_denied",
+    404: "not_found model_not_found resource_not_found",
+    408: "timeout model_timeout",
+    413: "request_too_large",
+    429: "rate_limit rate_limit_exceeded rate_limited too_many_requests resource_exhausted throttling model_not_ready",
+    500: "api server internal internal_server model_stream",
+    503: "overloaded server_is_overloaded slow_down unavailable service_unavailable",
+    504: "deadline_exceeded",
+}
+_STATUS_OF = {code: status for status, codes in _STATUS_BY_CODE.items() for code in codes.split()}
+
+_QUOTA_CODE = re.compile(
+    r"insufficient_quota|credit_balance_exhausted|billing_(hard_limit_reached|not_active)|\w+_spend_limit_(exceeded|reached)"
+    r"|organization_usage_limit_exceeded|exceeded_current_quota|service_quota_exceeded|1113|130[89]|131[013-9]|132[01]"
+)
+_QUOTA_WORDS = re.compile("credit balance is too low", re.IGNORECASE)
+_OVERFLOW_CODES = {"context_length_exceeded", "exceed_context_size", "model_context_window_exceeded"}
+_OVERFLOW_WORDS = re.compile(
+    r"exceeds? (the )?(available )?context (window|limit|size)|(prompt|input) is too long|input tokens exceeded"
+    r"|exceeds the maximum (number of tokens|allowed input length)|maximum (context|prompt) length"
+    r"|reduce the length of the messages|current length is \d+ while limit is|prompt token count of \d+ exceeds"
+    r"|exceeded (model token limit|max context length)|(greater|longer) than the (model's )?context length",
+    re.IGNORECASE,
+)
+_BUSY_WORDS = re.compile("overloaded|try again later|temporarily unavailable", re.IGNORECASE)
+
+_CLASS_BY_STATUS: dict[int, type[LLMError]] = {
+    **dict.fromkeys((400, 404, 413, 422), llmcore.InvalidRequestError),
+    **dict.fromkeys((401, 403), llmcore.AuthenticationError),
+    402: llmcore.QuotaExceededError,
+    429: llmcore.RateLimitError,
+}
+_ADVICE: dict[type[LLMError], str] = {
+    llmcore.AuthenticationError: "Check the key, and that it may use this model.",
+    llmcore.ContextOverflowError: "Shorten the conversation, or use a model with a larger context window.",
+    llmcore.InvalidRequestError: "Check the model id and the options; llmcore.prepare shows what is sent.",
+    llmcore.QuotaExceededError: "Add credit or raise the account's limit; trying again will not help.",
+    llmcore.RateLimitError: "Wait, or send fewer requests at once.",
+}
+_LONGEST_QUOTE = 2000
+
+
+def classify(response: ErrorResponse) -> LLMError:
+    """The error for a failed response, or for an error event inside a stream."""
+    layers = list(_layers(response.body))
+    details = [detail for layer in layers for detail in _objects(layer.get("details"))]
+    words = _words(response.body, layers)
+    codes = [_plain(code) for code in _codes(response, layers + details)]
+    in_stream = response.status < 300
+    status = _implied_status(codes, words) if in_stream else response.status
+
+    kind = _CLASS_BY_STATUS.get(status or 0, llmcore.ProviderResponseError)
+    if any(map(_QUOTA_CODE.fullmatch, codes)) or _QUOTA_WORDS.search(words) or _daily_quota(details):
+        kind = llmcore.QuotaExceededError
+    elif "api_key_invalid" in codes:
+        kind = llmcore.AuthenticationError
+    elif _overflows(status, codes, words):
+        kind = llmcore.ContextOverflowError
+    transient = status is not None and (status in (408, 409, 429) or status >= 500)
+    retryable = transient and kind in (llmcore.RateLimitError, llmcore.ProviderResponseError)
+
+    source = "an error in the stream" if in_stream else f"HTTP {response.status}"
+    advice = _ADVICE.get(kind, "Try again later." if retryable else "")
+    message = f"{words[:_LONGEST_QUOTE] or 'the provider gave no reason'} ({source}). {advice}".strip()
+    return kind(message, retryable=retryable, retry_after=_retry_delay(details))
+
+
+def _objects(value: JSON) -> list[dict[str, Any]]:
+    return [item for item in (value if isinstance(value, list) else [value]) if isinstance(item, dict)]
+
+
+def _layers(body: JSON) -> Iterator[dict[str, Any]]:
+    """The error object and the envelopes around it, innermost first."""
+    for envelope in _objects(body)[:1]:
+        yield from _layers(envelope.get("error") or envelope.get("response"))
+        yield envelope
+
+
+def _words(body: JSON, layers: list[dict[str, Any]]) -> str:
+    said = (layer.get(key) for layer in layers for key in ("message", "Message", "error", "detail"))
+    words = next((text for text in said if text and isinstance(text, str)), body)
+    # OpenRouter keeps the upstream's own words apart.
+    upstream = [extra["raw"] for layer in layers for extra in _objects(layer.get("metadata")) if extra.get("raw")]
+    return ": ".join(text if isinstance(text, str) else json_text(text) for text in (words, *upstream)).strip()
+
+
+def _codes(response: ErrorResponse, holders: list[dict[str, Any]]) -> Iterator[str]:
+    for holder in holders:
+        for key in ("status_code", "code", "status", "type", "__type", "error_code", "reason"):
+            if isinstance(code := holder.get(key), str | int):
+                yield str(code)[:200]
+    yield response.headers.get("x-amzn-errortype", "").partition(":")[0]
+
+
+def _plain(code: str) -> str:
+    """`ThrottlingException`, `rate_limit_error` and `NOT_FOUND` in one spelling."""
+    words = re.sub("(?<=[a-z])(?=[A-Z])", "_", code.rpartition("#")[2]).lower()
+    return re.sub("(_error|_exception)+$", "", words)
+
+
+def _implied_status(codes: list[str], words: str) -> int | None:
+    for code in codes:
+        if re.fullmatch("[45][0-9][0-9]", code):
+            return int(code)
+        if code in _STATUS_OF:
+            return _STATUS_OF[code]
+    return 503 if _BUSY_WORDS.search(words) else None
+
+
+def _overflows(status: int | None, codes: list[str], words: str) -> bool:
+    # Rate limits can also speak of too many tokens, under any status.
+    throttled = status in (401, 403, 429) or any(_STATUS_OF.get(code) == 429 for code in codes)
+    return not throttled and bool(_OVERFLOW_CODES.intersection(codes) or _OVERFLOW_WORDS.search(words))
+
+
+def _daily_quota(details: list[dict[str, Any]]) -> bool:
+    violations = (violation for detail in details for violation in _objects(detail.get("violations")))
+    return any("PerDay" in str(violation.get("quotaId")) for violation in violations)
+
+
+def _retry_delay(details: list[dict[str, Any]]) -> float | None:
+    for detail in details:
+        with suppress(ValueError):
+            if 0 <= (seconds := float(str(detail.get("retryDelay")).removesuffix("s"))) < float("inf"):
+                return seconds
+    return None
