@@ -1,0 +1,29 @@
+"""Amazon Bedrock's ConverseStream protocol. Experimental. Its native types are in `native`."""
+
+from llmcore.provider import EventStreamFramer, Merge, Protocol, Slot, path_segment
+from llmcore_providers.families.claude import output_schema
+from llmcore_providers.patches.common import COMMON
+from llmcore_providers.protocols.failures import classify
+
+from . import native
+from .lower import MODEL_FIELDS, lower
+from .patches import PATCHES
+from .stream import Reader, parse, step
+
+__all__ = ["BEDROCK_CONVERSE", "native"]
+
+BEDROCK_CONVERSE: Protocol[native.Body] = Protocol(
+    id="bedrock-converse",
+    path=lambda context: f"/model/{path_segment(context.model)}/converse-stream",
+    lower=lower,
+    laws={Slot.EXTENSIONS: Merge.deep(MODEL_FIELDS)},
+    body_type=native.Body,
+    accepts_schema=lambda schema: output_schema(schema) is not None,
+    framing=EventStreamFramer,
+    parse=parse,
+    event_type=native.Event,
+    initial=Reader,
+    step=step,
+    classify=classify,
+    patches=(*COMMON, *PATCHES),
+)

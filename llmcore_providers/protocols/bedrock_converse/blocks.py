@@ -1,0 +1,139 @@
+"""Parts as Converse content blocks."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import PurePath
+from typing import Any, cast
+
+from llmcore import (
+    CacheHint,
+    HostedToolCall,
+    HostedToolResult,
+    Media,
+    Part,
+    ReasoningPart,
+    Text,
+    ToolCall,
+    ToolResult,
+)
+from llmcore.provider import Context
+from llmcore_providers.protocols.content import arguments_object, base64_text, cannot_carry, result_parts
+
+from . import native
+
+_OFFICE = "vnd.openxmlformats-officedocument"
+# By modality: the kind of block, and its format for each media subtype.
+_MEDIA = {
+    "image": ("image", {"png": "png", "jpeg": "jpeg", "jpg": "jpeg", "gif": "gif", "webp": "webp"}),
+    "text": ("document", {"plain": "txt", "csv": "csv", "html": "html", "markdown": "md"}),
+    "pdf": (
+        "document",
+        {"pdf": "pdf", "msword": "doc", "vnd.ms-excel": "xls"}
+        | {f"{_OFFICE}.wordprocessingml.document": "docx", f"{_OFFICE}.spreadsheetml.sheet": "xlsx"},
+    ),
+    "video": (
+        "video",
+        {name: name for name in ("mp4", "mpeg", "webm")}
+        | {"quicktime": "mov", "matroska": "mkv", "flv": "flv", "ms-wmv": "wmv", "3gpp": "three_gp"},
+    ),
+    "audio": (
+        "audio",
+        {name: name for name in ("aac", "flac", "m4a", "mp3", "mp4", "ogg", "opus", "pcm", "wav", "webm")}
+        | {"mpeg": "mp3", "wave": "wav", "matroska": "mka"},
+    ),
+}
+_DEFAULT_TTL = 300
+_LONGEST_NAME = 180
+
+
+def cache_point(hint: CacheHint) -> native.CachePoint:
+    """A marker that lasts five minutes, or an hour if that is too short."""
+    return {"type": "default", "ttl": "1h"} if (hint.ttl or 0) > _DEFAULT_TTL else {"type": "default"}
+
+
+class BlockWriter:
+    """Spells the parts of one request, in order: no two of its documents may have the same name."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._document_names: Counter[str] = Counter()
+
+    def blocks(self, parts: Iterable[Part]) -> Iterator[native.ContentBlock]:
+        """The blocks for these parts, with their cache points. What cannot be replayed here is left out."""
+        for part in parts:
+            if block := self._block(part):
+                yield block
+                if hint := getattr(part, "cache", None):
+                    yield {"cachePoint": cache_point(hint)}
+
+    def _block(self, part: Part) -> native.ContentBlock | None:
+        match part:
+            case Text():
+                return {"text": part.text}
+            case Media():
+                return self._media(part)
+            case ToolCall():
+                return {"toolUse": {"toolUseId": part.id, "name": part.name, "input": dict(arguments_object(part))}}
+            case ToolResult():
+                return {"toolResult": self._result(part)}
+            case ReasoningPart():
+                return _reasoning(part, self._context.recall(part))
+            case HostedToolCall() | HostedToolResult():
+                return _hosted(part, self._context.recall(part, any_model=True))
+        return None
+
+    def _result(self, result: ToolResult) -> native.ToolResultBlock:
+        content = [block for part in result_parts(result) if (block := self._block(part))]
+        block: native.ToolResultBlock = {"toolUseId": result.id, "content": content}
+        if result.is_error:
+            block["status"] = "error"
+        return block
+
+    def _media(self, media: Media) -> native.ContentBlock:
+        kind, formats = _MEDIA[media.modality]
+        subtype = media.media_type.partition(";")[0].partition("/")[2].strip().lower().removeprefix("x-")
+        in_s3 = media.url and media.url.startswith("s3://") and self._context.capabilities.native.get("s3_media")
+        if subtype not in formats or (media.url and not in_s3):
+            raise cannot_carry(media, self._context)
+        block: native.MediaBlock = {
+            "format": formats[subtype],
+            "source": {"s3Location": {"uri": media.url}} if media.url else {"bytes": base64_text(media.data or b"")},
+        }
+        if kind == "document":
+            block["name"] = self._document_name(media)
+            if self._context.options.get("citations") and subtype == "pdf":
+                block["citations"] = {"enabled": True}
+        return cast(native.ContentBlock, {kind: block})
+
+    def _document_name(self, media: Media) -> str:
+        # Brackets are legal too, but leaving them to the counter keeps its names distinct from all others.
+        words = re.findall(r"[A-Za-z0-9()-]+", PurePath(media.filename or "").stem)
+        name = " ".join(words)[:_LONGEST_NAME].strip() or "document"
+        self._document_names[name] += 1
+        return name if (count := self._document_names[name]) == 1 else f"{name} [{count}]"
+
+
+def _reasoning(part: ReasoningPart, own: dict[str, Any] | None) -> native.ContentBlock | None:
+    if own is None:
+        return None
+    if isinstance(redacted := own.get("redacted"), str):
+        return {"reasoningContent": {"redactedContent": redacted}}
+    if isinstance(signature := own.get("signature"), str):
+        return {"reasoningContent": {"reasoningText": {"text": part.text, "signature": signature}}}
+    return {"reasoningContent": {"reasoningText": {"text": part.text}}} if own.get("unsigned") else None
+
+
+def _hosted(part: HostedToolCall | HostedToolResult, own: dict[str, Any] | None) -> native.ContentBlock | None:
+    if own is None:
+        return None
+    if isinstance(part, HostedToolCall):
+        arguments = dict(arguments_object(ToolCall(part.id, part.name, part.input)))
+        return {"toolUse": {"toolUseId": part.id, "name": part.name, "input": arguments, "type": "server_tool_use"}}
+    result: native.ToolResultBlock = {
+        "toolUseId": part.id,
+        "content": part.content if isinstance(part.content, list) else [{"json": part.content}],
+        "status": "error" if part.is_error else "success",
+        "type": own.get("type") or f"{part.name}_result",
+    }
+    return {"toolResult": result}

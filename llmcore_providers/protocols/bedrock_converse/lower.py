@@ -1,0 +1,105 @@
+"""A request as a ConverseStream body."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from llmcore import JSON, HostedTool, JSONObject, Message, OutputSchema, Request, ToolChoice, ToolDefinition
+from llmcore.provider import Context, Fragment, Slot
+from llmcore_providers.families.claude import default_max_tokens, output_schema, thinking_fields
+from llmcore_providers.protocols.content import json_text
+
+from . import native
+from .blocks import BlockWriter, cache_point
+
+MODEL_FIELDS = "additionalModelRequestFields"
+
+# Converse has no common field for these. A model's `native` facts name its spelling of each.
+_TOP_K_FIELDS: dict[str, Callable[[int], JSONObject]] = {
+    "top_k": lambda top_k: {"top_k": top_k},
+    "inferenceConfig.topK": lambda top_k: {"inferenceConfig": {"topK": top_k}},
+}
+_EFFORT_FIELDS: dict[str, Callable[[str], JSONObject]] = {
+    "reasoning_effort": lambda effort: {"reasoning_effort": effort},
+    "reasoning_config": lambda effort: {"reasoning_config": effort},
+    "reasoning.effort": lambda effort: {"reasoning": {"effort": effort}},
+    "reasoningConfig": lambda effort: {
+        "reasoningConfig": {"type": "disabled"}
+        if effort == "none"
+        else {"type": "enabled", "maxReasoningEffort": effort}
+    },
+}
+
+
+def lower(request: Request, context: Context) -> Iterator[Fragment]:
+    """The fragments of the body."""
+    writer = BlockWriter(context)
+    yield Fragment(Slot.SYSTEM, {"system": list(writer.blocks(request.system or ())) or None})
+    yield Fragment(Slot.MESSAGES, {"messages": _turns(request.messages, writer)})
+    if request.tools and request.tool_choice != "none":
+        yield Fragment(Slot.TOOLS, {"toolConfig": {"tools": tool_list(request.tools)}})
+    if request.forces_tool:
+        choice = request.tool_choice
+        forced = {"tool": {"name": choice.name}} if isinstance(choice, ToolChoice) else {"any": {}}
+        yield Fragment(Slot.TOOL_CHOICE, {"toolConfig": {"toolChoice": forced}})
+    yield from _generation(request, context)
+    yield Fragment(Slot.REASONING, _reasoning(request, context))
+    if request.output:
+        yield Fragment(Slot.RESPONSE_FORMAT, {"outputConfig": {"textFormat": _text_format(request.output)}})
+
+
+def tool_list(tools: Sequence[ToolDefinition | HostedTool]) -> list[native.Tool]:
+    """The entries of `toolConfig.tools`, with their cache points."""
+    entries: list[native.Tool] = []
+    for tool in tools:
+        if isinstance(tool, HostedTool):
+            entries.append({"systemTool": dict(tool.config)})
+            continue
+        spec: native.ToolSpec = {"name": tool.name, "inputSchema": {"json": {"type": "object", **tool.input_schema}}}
+        if tool.description:
+            spec["description"] = tool.description
+        entries.append({"toolSpec": spec})
+        if tool.cache:
+            entries.append({"cachePoint": cache_point(tool.cache)})
+    return entries
+
+
+def _turns(messages: Sequence[Message], writer: BlockWriter) -> list[native.Turn]:
+    turns: list[native.Turn] = []
+    for message in messages:
+        role = "user" if message.role == "tool" else message.role
+        content = list(writer.blocks(message.content))
+        if turns and turns[-1]["role"] == role:
+            turns[-1]["content"] += content
+        elif content:
+            turns.append({"role": role, "content": content})
+    return turns
+
+
+def _generation(request: Request, context: Context) -> Iterator[Fragment]:
+    facts = context.capabilities.native
+    settings = {
+        "maxTokens": default_max_tokens(request, context) if facts.get("thinking") else request.max_tokens,
+        "temperature": request.temperature,
+        "topP": request.top_p,
+        "stopSequences": list(request.stop) if request.stop else None,
+    }
+    given = {name: value for name, value in settings.items() if value is not None}
+    yield Fragment(Slot.GENERATION, {"inferenceConfig": given or None})
+    if request.top_k is not None and (spell := _TOP_K_FIELDS.get(facts.get("top_k_field", ""))):
+        yield Fragment(Slot.GENERATION, {MODEL_FIELDS: spell(request.top_k)})
+
+
+def _reasoning(request: Request, context: Context) -> JSONObject:
+    facts = context.capabilities.native
+    if facts.get("thinking"):
+        return {MODEL_FIELDS: thinking_fields(request.reasoning, default_max_tokens(request, context), context) or None}
+    if not (request.reasoning and (effort := request.reasoning.effort)):
+        return {}
+    if spell := _EFFORT_FIELDS.get(facts.get("effort_field", "")):
+        return {MODEL_FIELDS: spell(effort)}
+    return {} if effort == "none" else {"outputConfig": {"effort": effort}}
+
+
+def _text_format(output: OutputSchema) -> JSON:
+    # Bedrock's limits on schemas are Claude's, whatever the model.
+    definition = {"name": output.name, "schema": json_text(output_schema(output.schema) or output.schema)}
+    return {"type": "json_schema", "structure": {"jsonSchema": definition}}

@@ -1,0 +1,197 @@
+"""The quirks of Converse, and of the models behind it. `families/bedrock.py` says which model has which."""
+
+import re
+from itertools import groupby
+from typing import Any
+
+from attrs import evolve
+
+from llmcore import Media, Message, Part, Request, Text, ToolCall, ToolDefinition, ToolResult
+from llmcore.provider import Context, Draft, Patch, Slot, When
+from llmcore_providers.families.claude import IS_CLAUDE
+from llmcore_providers.protocols.content import result_parts
+
+from . import native
+from .lower import MODEL_FIELDS, tool_list
+
+_PLACEHOLDER_TOOL = ToolDefinition("unavailable", "No tool is available now. Never call this.", {"properties": {}})
+_ILLEGAL_IN_NAME = re.compile(r"[^a-zA-Z0-9_-]")
+_LONGEST_NAME = 64
+
+
+def _without(request: Request, *names: str) -> Request:
+    unset: dict[str, Any] = {name: None for name in names if getattr(request, name) is not None}
+    return evolve(request, **unset) if unset else request
+
+
+def _drop_unsupported(request: Request, context: Context) -> Request:
+    facts = context.capabilities.native
+    request = _without(request, "seed", "frequency_penalty", "presence_penalty", *facts.get("rejects", ()))
+    if not facts.get("top_k_field"):
+        request = _without(request, "top_k")
+    if request.stop and not all(request.stop):
+        request = evolve(request, stop=tuple(filter(None, request.stop)) or None)
+    return evolve(request, temperature=1) if (request.temperature or 0) > 1 else request
+
+
+def _unbound_high_effort(request: Request, _: Context) -> Request:
+    high = request.reasoning and request.reasoning.effort == "high"
+    return _without(request, "max_tokens", "temperature", "top_p", "top_k") if high else request
+
+
+def _repair_turns(messages: tuple[Message, ...], context: Context) -> tuple[Message, ...]:
+    facts = context.capabilities.native
+    repaired: list[Message] = []
+    for is_assistant, run in groupby(messages, lambda message: message.role == "assistant"):
+        if is_assistant and not repaired and not facts.get("assistant_first"):
+            repaired.append(Message.user("Begin."))
+        # These messages will be one turn.
+        has_results = has_text = False
+        for message in run:
+            if has_results and message.role == "user" and not _fits_beside_results(message, context):
+                repaired.append(Message.assistant("I have the results."))
+                has_results = has_text = False
+            has_results |= message.role == "tool"
+            has_text |= any(isinstance(part, Text) for part in message.content)
+            if not has_text and any(map(_is_document, message.content)):
+                message, has_text = evolve(message, content=("See the attached document.", *message.content)), True
+            repaired.append(message)
+    if repaired and repaired[-1].role == "assistant" and not facts.get("assistant_last"):
+        repaired.append(Message.user("Continue."))
+    return tuple(repaired)
+
+
+def _is_document(part: Part) -> bool:
+    return isinstance(part, Media) and part.modality in ("pdf", "text")
+
+
+def _fits_beside_results(message: Message, context: Context) -> bool:
+    allowed = context.capabilities.native.get("beside_tool_results")
+    return allowed is None or all(getattr(part, "modality", "text") in allowed for part in message.content)
+
+
+def _each_part(messages: tuple[Message, ...], role: str, change: Any) -> tuple[Message, ...]:
+    def changed(message: Message) -> Message:
+        content = tuple(map(change, message.content))
+        return message if content == message.content else evolve(message, content=content)
+
+    return tuple(changed(message) if message.role == role else message for message in messages)
+
+
+def _legal_name(part: Part) -> Part:
+    if not isinstance(part, ToolCall):
+        return part
+    name = _ILLEGAL_IN_NAME.sub("_", part.name)[:_LONGEST_NAME] or "_"
+    return part if name == part.name else evolve(part, name=name)
+
+
+def _error_as_text(result: ToolResult) -> ToolResult:
+    return (
+        evolve(result, content=(Text("Error:"), *result_parts(result)), is_error=False) if result.is_error else result
+    )
+
+
+def _keep_tools(draft: Draft[native.Body], context: Context) -> Draft[native.Body]:
+    if draft.get("toolConfig"):
+        return draft
+    used = any("toolUse" in block for turn in draft.body["messages"] for block in turn["content"])
+    tools = context.request.tools
+    if tools and IS_CLAUDE.test(context) and (used or context.capabilities.native.get("binds_thinking")):
+        # Claude has a `none` of its own, which keeps the prefix that the cache and its thinking depend on.
+        draft = draft.default(Slot.TOOL_CHOICE, {MODEL_FIELDS: {"tool_choice": {"type": "none"}}})
+        return draft.write(Slot.TOOLS, {"toolConfig": {"tools": tool_list(tools)}})
+    return draft.write(Slot.TOOLS, {"toolConfig": {"tools": tool_list([_PLACEHOLDER_TOOL])}}) if used else draft
+
+
+def _rewrite_turns(draft: Draft[native.Body], change: Any) -> Draft[native.Body]:
+    return draft.rewrite("messages", using=lambda turns: [{**t, "content": change(t["content"])} for t in turns])
+
+
+def _fit_cache_points(draft: Draft[native.Body], context: Context) -> Draft[native.Body]:
+    facts = context.capabilities.native
+
+    def fit(entries: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        fitted: list[dict[str, Any]] = []
+        for entry in entries:
+            if "cachePoint" not in entry:
+                fitted.append(entry)
+                continue
+            place = len(fitted)
+            while place and not _may_end_cached_prefix(fitted[place - 1], context):
+                place -= 1
+            if place and "cachePoint" not in fitted[place - 1]:
+                fitted.insert(place, entry if facts.get("hour_cache") else {"cachePoint": {"type": "default"}})
+        return fitted
+
+    return _rewrite_turns(draft, fit).rewrite("system", using=fit).rewrite("toolConfig", "tools", using=fit)
+
+
+def _may_end_cached_prefix(entry: dict[str, Any], context: Context) -> bool:
+    if IS_CLAUDE.test(context):
+        return "document" not in entry or entry["document"]["format"] == "pdf"
+    return entry.keys().isdisjoint(("toolSpec", "systemTool", "document", "video"))
+
+
+def _unsigned(block: native.ContentBlock) -> native.ContentBlock:
+    reasoning = block.get("reasoningContent", {}).get("reasoningText")
+    return {"reasoningContent": {"reasoningText": {"text": reasoning["text"]}}} if reasoning else block
+
+
+_CONVERSE = When.protocol("bedrock-converse")
+
+PATCHES: tuple[Patch, ...] = (
+    Patch.request(
+        "request.bedrock.drop-unsupported-tuning",
+        reason="Converse has no seed or penalties and no temperature above 1, and many models reject more settings.",
+        when=_CONVERSE,
+        apply=_drop_unsupported,
+        order=500,
+    ),
+    Patch.request(
+        "request.bedrock.nova-high-effort",
+        reason="At high effort, Nova rejects a token limit and sampling settings.",
+        when=_CONVERSE & When.id_includes("amazon.nova"),
+        apply=_unbound_high_effort,
+        order=500,
+    ),
+    Patch.prompt(
+        "prompt.bedrock.scrub-tool-names",
+        reason="Converse checks the names of past calls, even those that a model made up.",
+        when=_CONVERSE,
+        apply=lambda messages, _: _each_part(messages, "assistant", _legal_name),
+        order=500,
+    ),
+    Patch.prompt(
+        "prompt.bedrock.errors-as-text",
+        reason="Writer's models reject the status of a tool result, so its text says that it is an error.",
+        when=_CONVERSE & When.id_includes("writer."),
+        apply=lambda messages, _: _each_part(messages, "tool", _error_as_text),
+        order=500,
+    ),
+    Patch.prompt(
+        "prompt.bedrock.repair-turns",
+        reason="Most models need the user first and last, some need tool results alone, and a document needs text.",
+        when=_CONVERSE,
+        apply=_repair_turns,
+        order=600,
+    ),
+    Patch.target(
+        "tools.bedrock.keep-tools-for-history",
+        reason="Converse rejects a history with tool calls unless a tool is declared, and has no choice of none.",
+        when=_CONVERSE,
+        apply=_keep_tools,
+    ),
+    Patch.target(
+        "target.bedrock.fit-cache-points",
+        reason="A cache point cannot follow most documents or Nova's tools, and lasts an hour on newer Claude only.",
+        when=_CONVERSE & When.capable("caching"),
+        apply=_fit_cache_points,
+        order=10,
+    ),
+    Patch.target(
+        "target.bedrock.drop-reasoning-signatures",
+        reason="These models reject a signature on their reasoning.",
+        when=_CONVERSE & When.id_matches(r"\b(openai|qwen|minimax|moonshot(ai)?|deepseek)\."),
+        apply=lambda draft, _: _rewrite_turns(draft, lambda blocks: list(map(_unsigned, blocks))),
+    ),
+)
