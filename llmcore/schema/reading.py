@@ -175,7 +175,10 @@ def _layout_hook(layout: type[attrs.AttrsInstance]) -> Hook:
     hooks: dict[str, Any] = {
         each.name: cattrs.override(struct_hook=_converter.get_structure_hook(each.type)) for each in fields
     }
-    return make_dict_structure_fn_from_attrs(fields, layout, _converter, _cattrs_forbid_extra_keys=True, **hooks)
+    generic = {variable.__name__: Any for variable in getattr(layout, "__parameters__", ())}
+    return make_dict_structure_fn_from_attrs(
+        fields, layout, _converter, generic, _cattrs_forbid_extra_keys=True, **hooks
+    )
 
 
 def _is_choice(hint: Any) -> bool:
@@ -194,12 +197,18 @@ _SCALARS: dict[type, Hook] = {
         "a decimal in a string", lambda data: isinstance(data, str) and bool(re.fullmatch(DECIMAL, data)), Decimal
     ),
 }
+_GENERICS: dict[Any, Callable[[Any], Hook]] = {
+    dict: _mapping_hook,
+    Mapping: _mapping_hook,
+    tuple: _tuple_hook,
+    Literal: _literal_hook,
+}
 
 _converter = cattrs.Converter()
 for _scalar, _hook in _SCALARS.items():
     _converter.register_structure_hook(_scalar, _hook)
 _converter.register_structure_hook_func(lambda hint: hint is Any, lambda data, _: _payload(data))
-_converter.register_structure_hook_factory(lambda hint: get_origin(hint) in (dict, Mapping), _mapping_hook)
-_converter.register_structure_hook_factory(lambda hint: get_origin(hint) is tuple, _tuple_hook)
-_converter.register_structure_hook_factory(lambda hint: get_origin(hint) is Literal, _literal_hook)
+_converter.register_structure_hook_factory(
+    lambda hint: get_origin(hint) in _GENERICS, lambda hint: _GENERICS[get_origin(hint)](hint)
+)
 _converter.register_structure_hook_factory(_is_choice, _choice_hook)
