@@ -4,7 +4,7 @@ from typing import Any
 
 from attrs import evolve
 
-from llmcore import Reasoning, ReasoningPart, Request
+from llmcore import Reasoning, ReasoningPart, Request, Text
 from llmcore.provider import Context, Draft, Patch, When
 from llmcore_providers.families.claude import IS_CLAUDE, MIN_THINKING_BUDGET, default_max_tokens, thinks
 
@@ -37,12 +37,17 @@ def _finish_turn_without_thinking(request: Request, context: Context) -> Request
     # To Claude, a turn lasts until the user speaks with no call waiting for its result.
     opening, waiting = None, False
     for message in request.messages:
-        if message.role == "assistant" and message.content:
+        if message.role != "assistant":
+            opening = opening if waiting else None
+        elif message.text.strip() or any(type(part) not in (Text, ReasoningPart) for part in message.content):
             opening, waiting = opening or message.content[0], bool(message.tool_calls)
-        elif message.role != "assistant" and not waiting:
-            opening = None
     began_thinking = isinstance(opening, ReasoningPart) and context.recall(opening) is not None
     return request if opening is None or began_thinking else _without_thinking(request)
+
+
+def _clamp_max_tokens(request: Request, context: Context) -> Request:
+    limit = context.capabilities.max_output_tokens
+    return evolve(request, max_tokens=limit) if limit and (request.max_tokens or 0) > limit else request
 
 
 def _fit_thinking_budget(request: Request, context: Context) -> Request:
@@ -106,6 +111,12 @@ CLAUDE_PATCHES: tuple[Patch, ...] = (
         when=IS_CLAUDE & _HAS_BUDGET,
         apply=_fit_thinking_budget,
         order=510,
+    ),
+    Patch.request(
+        "request.claude.clamp-max-tokens",
+        reason="Claude rejects a max_tokens above the most that it can write.",
+        when=IS_CLAUDE,
+        apply=_clamp_max_tokens,
     ),
     Patch.request(
         "request.claude.drop-blank-stops",

@@ -1,18 +1,16 @@
 """What Claude refuses in a history or a tool's schema."""
 
 import re
-from collections.abc import Callable
 from itertools import takewhile
 
 from attrs import evolve
 
-from llmcore import HostedToolCall, HostedToolResult, JSONObject, Media, Message, Part, Text, ToolResult
+from llmcore import Citation, HostedToolCall, HostedToolResult, JSONObject, Media, Message, Part, Text, ToolResult
 from llmcore.provider import Context, Patch, When
 from llmcore_providers.families.claude import IS_CLAUDE
 from llmcore_providers.families.claude_schema import described
-from llmcore_providers.protocols.content import result_text
 
-History = tuple[Message, ...]
+from .editing import History, map_parts, with_parts
 
 _REFUSES_PREFILL = When("model refuses prefill", lambda context: context.capabilities.native.get("prefill") is False)
 
@@ -23,14 +21,6 @@ _PARAMETER_NAME = re.compile(r"[a-zA-Z0-9_.-]{1,64}")
 _COMBINATORS = ("allOf", "anyOf", "oneOf")
 
 
-def _each_part(change: Callable[[Part], Part]) -> Callable[[History, Context], History]:
-    def changed(message: Message) -> Message:
-        content = tuple(map(change, message.content))
-        return message if content == message.content else evolve(message, content=content)
-
-    return lambda messages, _: tuple(map(changed, messages))
-
-
 def _with_true_image_type(part: Part) -> Part:
     if isinstance(part, ToolResult) and part.media:
         return evolve(part, content=tuple(map(_with_true_image_type, part.content)))
@@ -39,13 +29,9 @@ def _with_true_image_type(part: Part) -> Part:
     return part
 
 
-def _error_as_text(part: Part) -> Part:
-    if not (isinstance(part, ToolResult) and part.is_error):
-        return part
-    if part.media:
-        # Without the flag the media can stay, and the words say as much.
-        return evolve(part, content=(Text("The tool failed."), *part.content), is_error=False)
-    return part if result_text(part).strip() else evolve(part, content="The tool failed.")
+def _correct_image_types(messages: History, _: Context) -> History:
+    kinds = {type(part) for message in messages for part in message.content}
+    return map_parts(messages, _with_true_image_type) if kinds & {Media, ToolResult} else messages
 
 
 def _ask_to_continue(messages: History, _: Context) -> History:
@@ -60,13 +46,12 @@ def _ask_to_continue(messages: History, _: Context) -> History:
 def _trim_prefill(messages: History, _: Context) -> History:
     if not (messages and messages[-1].role == "assistant"):
         return messages
-    parts = list(messages[-1].content)
-    for index, part in reversed(list(enumerate(parts))):
-        if isinstance(part, Text):
-            parts[index] = evolve(part, text=part.text.rstrip())
-        if part.type != "citation":
-            break
-    return (*messages[:-1], evolve(messages[-1], content=parts))
+    answer = messages[-1]
+    last = next((part for part in reversed(answer.content) if not isinstance(part, Citation)), None)
+    if not isinstance(last, Text):
+        return messages
+    trimmed = evolve(last, text=last.text.rstrip())
+    return (*messages[:-1], with_parts(answer, (trimmed if part is last else part for part in answer.content)))
 
 
 def _flatten_root(schema: JSONObject, _: Context) -> JSONObject:
@@ -100,14 +85,7 @@ CONTENT_PATCHES = (
         "prompt.claude.correct-image-type",
         reason="Claude rejects an image whose bytes are not of its declared type, as with a JPEG saved as .png.",
         when=IS_CLAUDE,
-        apply=_each_part(_with_true_image_type),
-    ),
-    Patch.prompt(
-        "prompt.claude.error-results-as-text",
-        reason="Claude rejects an error result that is empty or holds media.",
-        when=IS_CLAUDE,
-        apply=_each_part(_error_as_text),
-        order=500,
+        apply=_correct_image_types,
     ),
     Patch.prompt(
         "prompt.claude.continue-instead-of-prefill",

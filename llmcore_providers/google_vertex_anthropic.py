@@ -1,0 +1,54 @@
+"""Claude on Google's Vertex AI."""
+
+from typing import TYPE_CHECKING
+
+from llmcore.provider import Context, Correction, Draft, Provider, Slot, path_segment
+
+from ._google_auth import SETTINGS, authenticate, vertex_base_url
+from .catalog import Catalog
+from .families.claude import CLAUDE
+from .protocols.anthropic_messages import ANTHROPIC_MESSAGES, MessagesBody
+from .protocols.anthropic_messages.options import AnthropicTools, MessagesOptions, lower_options
+
+if TYPE_CHECKING:
+    from .catalog.ids import GoogleVertexAnthropicId
+
+__all__ = ["GoogleVertexAnthropic", "GoogleVertexAnthropicOptions"]
+
+
+class GoogleVertexAnthropicOptions(MessagesOptions, total=False):
+    """What `provider=` takes for Claude on Vertex AI."""
+
+
+def _path(context: Context) -> str:
+    name, at, version = context.model.partition("@")
+    return f"/models/{path_segment(name)}{at}{version and path_segment(version)}:streamRawPredict"
+
+
+def _as_vertex_body(draft: Draft[MessagesBody], _: Context) -> Draft[MessagesBody]:
+    return draft.remove("model").default(Slot.EXTENSIONS, {"anthropic_version": "vertex-2023-10-16"})
+
+
+GoogleVertexAnthropic: Provider["GoogleVertexAnthropicId", GoogleVertexAnthropicOptions, AnthropicTools] = (
+    Provider.define(
+        "google-vertex-anthropic",
+        protocols=[ANTHROPIC_MESSAGES.with_(path=_path)],
+        base_url=lambda model: vertex_base_url(model, "v1", "anthropic"),
+        key_required=False,
+        authenticate=authenticate,
+        settings=SETTINGS,
+        options=GoogleVertexAnthropicOptions,
+        lower_options=lower_options,
+        catalog=Catalog("google-vertex-anthropic"),
+        corrections=[*CLAUDE, Correction("claude", {"hosted_tools": True})],
+        patches=[
+            ANTHROPIC_MESSAGES.patch(
+                "target.google-vertex-anthropic.body",
+                reason="Vertex AI takes the model in the URL only, and the API version in the body.",
+                apply=_as_vertex_body,
+            )
+        ],
+        tools=AnthropicTools(),
+    )
+)
+"""Configure it with `project`, `location` and `credentials`, or leave them to Google's environment variables."""

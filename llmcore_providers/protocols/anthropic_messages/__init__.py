@@ -1,0 +1,32 @@
+"""Anthropic's Messages API: `POST /messages`. Experimental."""
+
+from llmcore.provider import Merge, Protocol, Slot
+from llmcore_providers.families.claude import output_schema
+from llmcore_providers.patches.claude import CLAUDE_PATCHES
+from llmcore_providers.patches.common import COMMON
+from llmcore_providers.protocols.failures import classify
+
+from .lower import lower
+from .native import MessagesBody, MessagesEvent
+from .patches import PATCHES
+from .stream import MessageReader
+
+__all__ = ["ANTHROPIC_MESSAGES", "MessagesBody", "MessagesEvent"]
+
+ANTHROPIC_MESSAGES: Protocol[MessagesBody] = Protocol(
+    id="anthropic-messages",
+    path=lambda _: "/messages",
+    lower=lower,
+    laws={
+        Slot.TOOLS: Merge.append_by_key(lambda tool: tool.get("name") or repr(tool)),
+        Slot.EXTENSIONS: Merge.deep("container", "context_management", "metadata", "output_config", "thinking"),
+    },
+    body_type=MessagesBody,
+    accepts_schema=lambda schema: output_schema(schema) is not None,
+    event_type=MessagesEvent,
+    initial=MessageReader,
+    step=MessageReader.step,
+    classify=classify,
+    patches=(*COMMON, *CLAUDE_PATCHES, *PATCHES),
+    capabilities={"native": {"tool_result_media": ("image", "pdf")}},
+)

@@ -1,0 +1,180 @@
+"""A portable request, spelled as a Messages body."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from llmcore import (
+    JSON,
+    CacheHint,
+    HostedTool,
+    HostedToolCall,
+    HostedToolResult,
+    Media,
+    Message,
+    Part,
+    ReasoningPart,
+    Request,
+    Text,
+    ToolCall,
+    ToolChoice,
+    ToolDefinition,
+    ToolResult,
+)
+from llmcore.provider import Context, Fragment, Slot
+from llmcore_providers.families.claude import default_max_tokens, output_schema, thinking_fields
+from llmcore_providers.protocols.content import arguments_object, base64_text, cannot_carry, result_parts
+
+Object = dict[str, Any]
+
+# The later version, 2026-10-21, only takes things away, such as sampling parameters.
+_API_VERSION = "2023-06-01"
+_SHORT_TTL = 300
+_MEDIA_BLOCKS = {
+    "image/gif": "image",
+    "image/jpeg": "image",
+    "image/png": "image",
+    "image/webp": "image",
+    "application/pdf": "document",
+}
+
+
+def lower(request: Request, context: Context) -> Iterator[Fragment]:
+    """The fragments of the body and its headers."""
+    max_tokens = default_max_tokens(request, context)
+    yield Fragment(Slot.HEADERS, {"anthropic-version": _API_VERSION})
+    yield Fragment(Slot.MODEL, {"model": context.model})
+    yield Fragment(
+        Slot.GENERATION,
+        {
+            "max_tokens": max_tokens,
+            "stream": True,
+            "temperature": request.temperature,
+            "top_p": request.top_p,
+            "top_k": request.top_k,
+            "stop_sequences": list(request.stop) if request.stop else None,
+        },
+    )
+    if system := [_marked(_text(part, context), part.cache) for part in request.system or () if part.text.strip()]:
+        yield Fragment(Slot.SYSTEM, {"system": system})
+    messages = (_message(message, context) for message in request.messages)
+    yield Fragment(Slot.MESSAGES, {"messages": [message for message in messages if message["content"]]})
+    if request.tools:
+        yield Fragment(Slot.TOOLS, {"tools": [_tool(tool) for tool in request.tools]})
+    if request.tool_choice:
+        yield Fragment(Slot.TOOL_CHOICE, {"tool_choice": _tool_choice(request.tool_choice)})
+    if request.reasoning:
+        yield Fragment(Slot.REASONING, thinking_fields(request.reasoning, max_tokens, context))
+    if request.output:
+        schema = output_schema(request.output.schema) or dict(request.output.schema)
+        yield Fragment(Slot.RESPONSE_FORMAT, {"output_config": {"format": {"type": "json_schema", "schema": schema}}})
+
+
+def _marked(block: Object, hint: CacheHint | None) -> Object:
+    if hint is None:
+        return block
+    lifetime = {"ttl": "1h"} if (hint.ttl or 0) > _SHORT_TTL else {}
+    return {**block, "cache_control": {"type": "ephemeral", **lifetime}}
+
+
+def _tool(tool: ToolDefinition | HostedTool) -> Object:
+    if isinstance(tool, HostedTool):
+        return dict(tool.config)
+    description = {"description": tool.description} if tool.description else {}
+    return _marked({"name": tool.name, **description, "input_schema": dict(tool.input_schema)}, tool.cache)
+
+
+def _tool_choice(choice: str | ToolChoice) -> Object:
+    if isinstance(choice, ToolChoice):
+        return {"type": "tool", "name": choice.name}
+    return {"type": "any" if choice == "required" else choice}
+
+
+def _message(message: Message, context: Context) -> Object:
+    blocks = [
+        _marked(block, getattr(part, "cache", None)) for part in message.content if (block := _block(part, context))
+    ]
+    return {"role": "user" if message.role == "tool" else message.role, "content": blocks}
+
+
+def _block(part: Part, context: Context) -> Object | None:
+    """A part as a block, or `None` if it has none: a citation goes back inside its text."""
+    match part:
+        case Text():
+            return _text(part, context)
+        case Media():
+            return _media(part, context)
+        case ReasoningPart():
+            return _thinking(part, context)
+        case ToolCall():
+            kept = _kept(part, context, "block", dict) or {}
+            return {**kept, "type": "tool_use", "id": part.id, "name": part.name, "input": arguments_object(part)}
+        case ToolResult():
+            return _tool_result(part, context)
+        case HostedToolCall() | HostedToolResult():
+            return _hosted(part, context)
+    return None
+
+
+def _kept(part: Part, context: Context, key: str, kind: type) -> JSON:
+    """What the stream kept on a part for any of this provider's models, if it is still of the right type."""
+    value = (context.recall(part, any_model=True) or {}).get(key)
+    return value if isinstance(value, kind) else None
+
+
+def _text(part: Text, context: Context) -> Object:
+    block: Object = {"type": "text", "text": part.text}
+    if part.provider_metadata and (citations := _kept(part, context, "citations", list)):
+        block["citations"] = citations
+    return block
+
+
+def _media(media: Media, context: Context) -> Object:
+    media_type = media.media_type.partition(";")[0].strip().lower()
+    if media_type not in _MEDIA_BLOCKS:
+        raise cannot_carry(media, context)
+    block: Object = {"type": _MEDIA_BLOCKS[media_type]}
+    if media.data is None:
+        block["source"] = {"type": "url", "url": media.url}
+    else:
+        block["source"] = {"type": "base64", "media_type": media_type, "data": base64_text(media.data)}
+    if block["type"] == "document":
+        if media.filename:
+            block["title"] = media.filename
+        if context.options.get("citations"):
+            block["citations"] = {"enabled": True}
+    return block
+
+
+def _thinking(part: ReasoningPart, context: Context) -> Object | None:
+    match context.recall(part):
+        case {"redacted": str(data)}:
+            return {"type": "redacted_thinking", "data": data}
+        case {"signature": str(signature)} if signature:
+            return {"type": "thinking", "thinking": part.text, "signature": signature}
+    return None
+
+
+def _tool_result(result: ToolResult, context: Context) -> Object:
+    block: Object = {"type": "tool_result", "tool_use_id": result.id}
+    content = [
+        _media(part, context) if isinstance(part, Media) else {"type": "text", "text": part.text}
+        for part in result_parts(result)
+        if isinstance(part, Media) or part.text.strip()
+    ]
+    if content:
+        block["content"] = content
+    if result.is_error:
+        block["is_error"] = True
+    return block
+
+
+def _hosted(part: HostedToolCall | HostedToolResult, context: Context) -> Object | None:
+    """The block that `blocks.py` took apart."""
+    kept = _kept(part, context, "block", dict)
+    if not kept:
+        return None
+    if isinstance(part, HostedToolCall):
+        return {**kept, "id": part.id, "name": part.name, "input": part.input}
+    if str(kept.get("type")).endswith("_tool_result"):
+        return {**kept, "tool_use_id": part.id, "content": part.content}
+    return {**kept, **part.content} if isinstance(part.content, dict) else None

@@ -1,0 +1,68 @@
+"""The quirks of the Messages API itself. Those of Claude on any protocol are in `patches/claude.py`."""
+
+from typing import Any
+
+from attrs import evolve
+
+from llmcore import HostedToolResult, Message, Part, ReasoningPart, Request
+from llmcore.provider import Context, Draft, Patch, Slot, When
+from llmcore_providers.patches.editing import History, with_parts
+
+_HERE = When.protocol("anthropic-messages")
+_UNSUPPORTED_TUNING = ("seed", "frequency_penalty", "presence_penalty")
+
+
+def _drop_unsupported_tuning(request: Request, _: Context) -> Request:
+    given = [name for name in _UNSUPPORTED_TUNING if getattr(request, name) is not None]
+    return evolve(request, **dict.fromkeys(given)) if given else request
+
+
+def _is_fallback(part: Part) -> bool:
+    return type(part) is HostedToolResult and part.name == "fallback"
+
+
+def _drop_declined_thinking(messages: History, _: Context) -> History:
+    def cleaned(message: Message) -> Message:
+        last = max((at for at, part in enumerate(message.content) if _is_fallback(part)), default=0)
+        declined = (part for part in message.content[:last] if not isinstance(part, ReasoningPart))
+        return with_parts(message, (*declined, *message.content[last:]))
+
+    if any(_is_fallback(part) for message in messages if message.role == "assistant" for part in message.content):
+        return tuple(map(cleaned, messages))
+    return messages
+
+
+def _reuse_container(draft: Draft[Any], context: Context) -> Draft[Any]:
+    # A container is refused unless code can run in it: by the code execution tool, or in the middle of a turn that
+    # the newer web tools took there.
+    request = context.request
+    runs_code = any(tool.name == "code_execution" for tool in request.hosted_tools)
+    for message in reversed(request.messages if request.hosted_tools else ()):
+        if message.role == "user" and not runs_code:
+            break
+        if isinstance(id := (context.recall(message, any_model=True) or {}).get("container"), str):
+            with_skills = isinstance(draft.get("container"), dict)
+            return draft.default(Slot.EXTENSIONS, {"container": {"id": id} if with_skills else id})
+    return draft
+
+
+PATCHES = (
+    Patch.request(
+        "request.anthropic.drop-unsupported-tuning",
+        reason="The Messages API has no seed and no penalties.",
+        when=_HERE,
+        apply=_drop_unsupported_tuning,
+    ),
+    Patch.prompt(
+        "prompt.anthropic.drop-declined-thinking",
+        reason="When another model took over a turn, the thinking of the one that declined cannot be sent back.",
+        when=_HERE,
+        apply=_drop_declined_thinking,
+    ),
+    Patch.target(
+        "target.anthropic.reuse-container",
+        reason="Hosted code keeps its files, and resumes after a call, only in the container of the earlier turn.",
+        when=_HERE,
+        apply=_reuse_container,
+    ),
+)
