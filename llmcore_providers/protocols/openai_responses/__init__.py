@@ -1,0 +1,31 @@
+"""OpenAI's Responses protocol: `POST /responses`. Experimental."""
+
+from llmcore.provider import Merge, Protocol, Slot
+from llmcore_providers.patches.common import COMMON
+from llmcore_providers.protocols.failures import classify
+
+from .lower import lower
+from .native import ResponsesBody, ResponsesEvent
+from .patches import RESPONSES_PATCHES
+from .stream import ResponsesState, parse, step
+
+__all__ = ["OPENAI_RESPONSES", "ResponsesBody", "ResponsesEvent"]
+
+OPENAI_RESPONSES: Protocol[ResponsesBody] = Protocol(
+    id="openai-responses",
+    path=lambda _: "/responses",
+    lower=lower,
+    laws={
+        Slot.TOOLS: Merge.append_by_key(lambda tool: tool.get("name") or repr(tool)),
+        Slot.EXTENSIONS: Merge.deep("text", "reasoning", "metadata", "prompt_cache_options"),
+    },
+    body_type=ResponsesBody,
+    parse=parse,
+    event_type=ResponsesEvent,
+    initial=ResponsesState,
+    step=step,
+    classify=classify,
+    patches=(*COMMON, *RESPONSES_PATCHES),
+    capabilities={"native": {"system_messages": True}},
+)
+"""The whole history goes with every request, so nothing needs to be stored on the server."""

@@ -1,0 +1,202 @@
+"""A portable request as the body of `POST /responses`."""
+
+import mimetypes
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any, TypeAlias
+
+from llmcore import (
+    HostedTool,
+    HostedToolCall,
+    HostedToolResult,
+    Media,
+    Message,
+    OutputSchema,
+    Part,
+    ReasoningPart,
+    Request,
+    Text,
+    ToolCall,
+    ToolChoice,
+    ToolDefinition,
+    ToolResult,
+)
+from llmcore.provider import Context, Fragment, Slot
+from llmcore_providers.protocols.content import (
+    arguments_object,
+    base64_text,
+    cannot_carry,
+    json_text,
+    media_url,
+    result_parts,
+    result_text,
+)
+from llmcore_providers.protocols.openai_schema import strict_schema
+
+Item: TypeAlias = dict[str, Any]
+
+_DEFAULT_CACHE_TTL = 30 * 60
+_AUDIO_TYPES = {"audio/mp3": "audio/mpeg", "audio/x-wav": "audio/wav", "audio/wave": "audio/wav"}
+
+
+def lower(request: Request, context: Context) -> Iterator[Fragment]:
+    """The fragments of the body."""
+    yield Fragment(Slot.MODEL, {"model": context.model, "stream": True})
+    if system := request.system:
+        # `instructions` is one string, which has no place for a cache breakpoint.
+        if any(part.cache for part in system):
+            yield Fragment(Slot.SYSTEM, {"input": [_message("system", system, context)]})
+        else:
+            yield Fragment(Slot.SYSTEM, {"instructions": "\n\n".join(part.text for part in system)})
+    yield Fragment(Slot.MESSAGES, {"input": list(_history(request.messages, context))})
+    if request.tools:
+        yield Fragment(Slot.TOOLS, {"tools": [_tool(tool) for tool in request.tools]})
+        yield Fragment(Slot.TOOL_CHOICE, {"tool_choice": _tool_choice(request)})
+    yield Fragment(Slot.GENERATION, _generation(request))
+    if reasoning := request.reasoning:
+        summary = None if reasoning.summary == "none" or reasoning.effort == "none" else reasoning.summary
+        yield Fragment(Slot.REASONING, {"reasoning": _given(effort=reasoning.effort, summary=summary) or None})
+    if context.capabilities.encrypted_reasoning:
+        yield Fragment(Slot.EXTENSIONS, {"include": ["reasoning.encrypted_content"]})
+    if request.output:
+        yield Fragment(Slot.RESPONSE_FORMAT, {"text": {"format": _format(request.output)}})
+
+
+def _given(**fields: object) -> Item:
+    return {key: value for key, value in fields.items() if value is not None}
+
+
+def _generation(request: Request) -> Item:
+    """Every setting. Patches drop those that only some compatible servers take, so that the trace shows it."""
+    return {
+        "max_output_tokens": request.max_tokens,
+        "temperature": request.temperature,
+        "top_p": request.top_p,
+        "top_k": request.top_k,
+        "stop": list(request.stop) if request.stop else None,
+        "seed": request.seed,
+        "frequency_penalty": request.frequency_penalty,
+        "presence_penalty": request.presence_penalty,
+    }
+
+
+def _tool(tool: ToolDefinition | HostedTool) -> Item:
+    if isinstance(tool, HostedTool):
+        return dict(tool.config)
+    return _given(type="function", name=tool.name, description=tool.description, parameters=dict(tool.input_schema))
+
+
+def _tool_choice(request: Request) -> str | Item | None:
+    choice = request.tool_choice
+    if not isinstance(choice, ToolChoice):
+        return choice
+    hosted = next((tool for tool in request.hosted_tools if tool.name == choice.name), None)
+    if hosted is None:
+        return {"type": "function", "name": choice.name}
+    # Not every hosted tool can be named directly, but any can be the only one allowed.
+    return {"type": "allowed_tools", "mode": "required", "tools": [{"type": hosted.config.get("type")}]}
+
+
+def _format(output: OutputSchema) -> Item:
+    strict = strict_schema(output.schema)
+    name = re.sub(r"[^a-zA-Z0-9_-]", "_", output.name)[:64] or "output"
+    return {"type": "json_schema", "name": name, "schema": strict or dict(output.schema), "strict": bool(strict)}
+
+
+def _history(messages: Iterable[Message], context: Context) -> Iterator[Item]:
+    callers: dict[str, Item | None] = {}
+    for message in messages:
+        if message.role == "assistant":
+            items = list(_assistant(message, context))
+            callers = {item["call_id"]: item["caller"] for item in items if "caller" in item}
+            yield from items
+        elif message.role == "tool":
+            for result in message.content:
+                assert isinstance(result, ToolResult)
+                output = _output(result, context)
+                caller = callers.get(result.id)
+                yield _given(type="function_call_output", call_id=result.id, output=output, caller=caller)
+        else:
+            yield _message(message.role, message.content, context)
+
+
+def _message(role: str, content: Iterable[Part], context: Context) -> Item:
+    parts = [_marked(_part(part, context), part) for part in content if isinstance(part, Text | Media)]
+    return {"type": "message", "role": role, "content": parts}
+
+
+def _output(result: ToolResult, context: Context) -> str | list[Item]:
+    # Where there are markers, the form must not depend on them, because they move as the history grows.
+    if not result.media and context.capabilities.caching != "markers":
+        return result_text(result)
+    *earlier, last = (_part(part, context) for part in result_parts(result))
+    return [*earlier, _marked(last, result)]
+
+
+def _marked(native: Item, part: Text | Media | ToolResult) -> Item:
+    if part.cache is None:
+        return native
+    ttl = "12h" if (part.cache.ttl or 0) > _DEFAULT_CACHE_TTL else None
+    return {**native, "prompt_cache_breakpoint": _given(mode="explicit", ttl=ttl)}
+
+
+def _part(part: Text | Media, context: Context) -> Item:
+    if isinstance(part, Text):
+        return {"type": "input_text", "text": part.text}
+    match part.modality, part.data:
+        case "image", _:
+            return {"type": "input_image", "image_url": media_url(part)}
+        case "audio", bytes(data):
+            media_type = _AUDIO_TYPES.get(part.media_type, part.media_type)
+            return {"type": "input_audio", "audio_url": f"data:{media_type};base64,{base64_text(data)}"}
+        case (("pdf" | "text"), None):
+            return {"type": "input_file", "file_url": part.url}
+        case (("pdf" | "text"), _):
+            name = part.filename or f"document{mimetypes.guess_extension(part.media_type) or ''}"
+            return {"type": "input_file", "filename": name, "file_data": media_url(part)}
+    raise cannot_carry(part, context)
+
+
+def _assistant(message: Message, context: Context) -> Iterator[Item]:
+    """The items of one turn. What another model made, beyond text and calls, cannot be replayed and is left out."""
+    answered = {part.id for part in message.content if isinstance(part, HostedToolResult)}
+    # An item's id ties it to the reasoning before it: neither is accepted without the other.
+    after_reasoning = False
+    for part in message.content:
+        kept = context.recall(part) or {}
+        id = _typed(kept, "id", str)
+        item = _typed(kept, "item", dict)
+        if isinstance(part, Text):
+            yield _said(part.text, id if after_reasoning else None, _typed(kept, "phase", str))
+        elif isinstance(part, ToolCall):
+            yield _given(
+                type="function_call",
+                id=id if after_reasoning else None,
+                call_id=part.id,
+                name=part.name,
+                arguments=json_text(arguments_object(part)),
+                namespace=_typed(kept, "namespace", str),
+                caller=_typed(kept, "caller", dict),
+            )
+        elif isinstance(part, Media) and part.data and id:
+            yield {"type": "image_generation_call", "id": id, "status": "completed", "result": base64_text(part.data)}
+        elif item is None or not _typed(item, "type", str):
+            continue
+        elif isinstance(part, ReasoningPart) and item["type"] == "reasoning":
+            after_reasoning = True
+            yield {"summary": [], **item}
+        # A program waits for local tools, so its output comes in a later turn.
+        elif not isinstance(part, HostedToolCall) or part.id in answered or item["type"] == "program":
+            yield item
+
+
+def _said(text: str, id: str | None, phase: str | None) -> Item:
+    if id is None:
+        return _given(type="message", role="assistant", content=text, phase=phase)
+    content = [{"type": "output_text", "text": text, "annotations": []}]
+    return _given(type="message", role="assistant", id=id, status="completed", content=content, phase=phase)
+
+
+def _typed(data: Item, key: str, kind: type) -> Any:
+    """A value from provider metadata, which callers can write, if it has the right type."""
+    return data[key] if isinstance(data.get(key), kind) else None

@@ -1,0 +1,285 @@
+"""Reading the events of a response.
+
+Each output item becomes one block. Deltas give its content as it is made; the finished item gives what the provider
+wants back, and the content too if no delta did.
+"""
+
+from collections.abc import Callable, Hashable
+from typing import Any
+
+from llmcore import (
+    JSON,
+    Citation,
+    CitationEvent,
+    FinishReason,
+    HostedToolCallEvent,
+    HostedToolResultEvent,
+    InvalidProviderOutputError,
+    JSONObject,
+    TurnEvent,
+    Usage,
+)
+from llmcore.provider import (
+    Context,
+    EventWriter,
+    Frame,
+    ShapeError,
+    StreamError,
+    TextBuffer,
+    checker,
+    json_frame,
+    mend_json,
+    mend_text,
+)
+
+from .hosted import hosted_events, is_hosted
+from .native import AnyItem
+
+_CUT_SHORT: dict[str | None, FinishReason] = {
+    "max_output_tokens": "length",
+    "max_tokens": "length",
+    "content_filter": "content-filter",
+}
+# The model's private state, which goes back as reasoning does: the fields that each type takes as input.
+_STATE_FIELDS = {
+    "reasoning": ("summary", "content", "encrypted_content"),
+    "compaction": ("encrypted_content",),
+    "reasoning_deadline": ("deadline", "reason"),
+    "current_time_reminder": ("current_time",),
+}
+
+
+class ResponsesState(EventWriter):
+    """What has been read of one response. Items go by their `output_index`, or by id where a server sends none."""
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self.announced: dict[Hashable, str] = {}
+        self.streamed: dict[Hashable, str] = {}
+        self.done: set[Hashable] = set()
+        self.arguments: dict[Hashable, TextBuffer] = {}
+        self.text_length = 0
+        self.refused = False
+        self.open_hosted_call = ""
+
+
+def parse(frame: Frame) -> JSON:
+    """The event in a frame. Some servers end with Chat's `[DONE]`, which says nothing here."""
+    return None if frame.data.startswith("[DONE]") else json_frame(frame)
+
+
+def step(state: ResponsesState, event: JSONObject) -> list[TurnEvent]:
+    """Advance by one native event."""
+    if read := _READERS.get(event.get("type")):
+        read(state, event)
+    return state.take()
+
+
+def _key(event: JSONObject) -> Hashable:
+    index: int | None = event.get("output_index")
+    return (event.get("item_id") or _id(event.get("item"))) if index is None else index
+
+
+def _id(item: JSON) -> Hashable:
+    return (item.get("id") or item.get("call_id")) if isinstance(item, dict) else None
+
+
+def _text_delta(state: ResponsesState, event: JSONObject) -> None:
+    if delta := event["delta"]:
+        state.streamed[key := _key(event)] = "message"
+        state.text(key, delta)
+
+
+def _refusal_delta(state: ResponsesState, event: JSONObject) -> None:
+    state.refused = True
+    _text_delta(state, event)
+
+
+def _reasoning_delta(state: ResponsesState, event: JSONObject) -> None:
+    if delta := event["delta"]:
+        state.streamed[key := _key(event)] = "reasoning"
+        state.reasoning(key, delta)
+
+
+def _arguments_delta(state: ResponsesState, event: JSONObject) -> None:
+    if delta := event["delta"]:
+        state.tool_input(key := _key(event), delta)
+        state.arguments[key].add(delta)
+
+
+def _complete_arguments(state: ResponsesState, key: Hashable, whole: str | None) -> None:
+    """Add what the deltas left out: some servers send none."""
+    if whole and key in state.arguments and key not in state.done:
+        sent = str(state.arguments[key])
+        if whole.startswith(sent):
+            state.tool_input(key, whole[len(sent) :])
+            state.arguments[key].add(whole[len(sent) :])
+
+
+def _checked(item: JSONObject) -> JSONObject:
+    try:
+        checker(AnyItem)(item)
+    except ShapeError as error:
+        raise InvalidProviderOutputError(f"the provider sent a malformed output item: {error}") from None
+    return item
+
+
+def _item_event(state: ResponsesState, event: JSONObject) -> None:
+    item = _checked(event["item"])
+    key = _key(event)
+    if event["type"] == "response.output_item.done":
+        _finish_item(state, key, item)
+        return
+    # A server that does not count its items may announce the next one under the same index.
+    state.done.discard(key)
+    _start_item(state, key, item)
+
+
+def _start_item(state: ResponsesState, key: Hashable, item: JSONObject) -> None:
+    state.announced[key] = item["type"]
+    if item["type"] == "function_call":
+        state.tool(key, item.get("call_id") or item.get("id"), item["name"])
+        state.arguments[key] = TextBuffer()
+
+
+def _finish_item(state: ResponsesState, key: Hashable, item: JSONObject) -> None:
+    if key in state.done:
+        return
+    kind = item["type"]
+    if state.announced.get(key) != kind:
+        _start_item(state, key, item)
+    if kind == "message":
+        _finish_message(state, key, item)
+    elif kind == "function_call":
+        _complete_arguments(state, key, item.get("arguments"))
+        state.keep(key, "tool-input", **_present(item, "id", "namespace", "caller"))
+    elif kind in _STATE_FIELDS:
+        if key not in state.streamed and kind == "reasoning":
+            for piece in (*(item.get("summary") or ()), *(item.get("content") or ())):
+                state.reasoning(key, piece.get("text") or "")
+        state.keep(key, "reasoning", item=_present(item, "type", "id", *_STATE_FIELDS[kind]))
+    elif is_hosted(item):
+        for event in hosted_events(mend_json(item), state.open_hosted_call, state.context):
+            state.emit(event)
+            if isinstance(event, HostedToolCallEvent | HostedToolResultEvent):
+                state.open_hosted_call = event.call.id if event.type == "hosted-tool-call" else ""
+    state.end(key)
+    state.streamed.pop(key, None)
+    state.done.add(key)
+
+
+def _finish_message(state: ResponsesState, key: Hashable, item: JSONObject) -> None:
+    citations = []
+    start = state.text_length
+    for part in item.get("content") or ():
+        text = part.get("text") or part.get("refusal") or ""
+        state.refused |= part.get("type") == "refusal"
+        if key not in state.streamed:
+            state.text(key, text)
+        citations += [_citation(note, state) for note in mend_json(part.get("annotations") or [])]
+        state.text_length += len(mend_text(text))
+    if key in state.streamed or state.text_length > start:
+        state.keep(key, "text", **_present(item, "id", "phase"))
+        state.open_hosted_call = ""
+    state.end(key)
+    for citation in citations:
+        state.emit(CitationEvent(citation))
+
+
+def _citation(note: JSONObject, state: ResponsesState) -> Citation:
+    point = note.get("index")
+    start, end = (note.get(edge, point) for edge in ("start_index", "end_index"))
+    return Citation(
+        note.get("url"),
+        note.get("title") or note.get("filename"),
+        start=None if start is None else state.text_length + start,
+        end=None if end is None else state.text_length + end,
+        provider_metadata=state.context.stamp(**_present(note, "type", "file_id", "container_id")),
+    )
+
+
+def _present(item: JSONObject, *keys: str) -> dict[str, Any]:
+    return {key: mend_json(item[key]) for key in keys if item.get(key)}
+
+
+def _identify(state: ResponsesState, event: JSONObject) -> None:
+    state.response_id = event["response"].get("id") or state.response_id
+    state.response_model = event["response"].get("model") or state.response_model
+
+
+def _end(state: ResponsesState, event: JSONObject) -> None:
+    response = event["response"]
+    # The event's name outranks the status, except that some servers call every ending "completed".
+    status = event["type"].removeprefix("response.")
+    if status in ("completed", "done"):
+        status = response.get("status") or "completed"
+    if status == "failed" or response.get("error"):
+        raise StreamError({"error": response.get("error") or {"message": "the response failed, with no reason given"}})
+    _identify(state, event)
+    _finish_remaining(state, [_checked(item) for item in response.get("output") or ()])
+    if usage := response.get("usage"):
+        state.usage(_usage(usage))
+    if status in ("incomplete", "cancelled"):
+        reason = (response.get("incomplete_details") or {}).get("reason")
+        state.opaque |= {"incomplete_reason": reason} if reason else {}
+        state.stop(_CUT_SHORT.get(reason, "other"), status, cut_short=True)
+    elif state.refused:
+        state.stop("content-filter", status)
+    else:
+        # A turn that ends on an unanswered hosted call waits for something that only the caller could give.
+        state.stop("other" if state.open_hosted_call else "stop", status)
+    state.terminal = True
+
+
+def _finish_remaining(state: ResponsesState, output: list[JSONObject]) -> None:
+    """Read the items that only the final response completes, if its list lines up with what was streamed."""
+    seen = state.streamed | state.announced
+    by_position: dict[Hashable, JSONObject] = dict(enumerate(output))
+    for final in (by_position, {_id(item): item for item in output}):
+        if all(key in final and final[key]["type"] == kind for key, kind in seen.items()):
+            for key, item in final.items():
+                _finish_item(state, key, item)
+            return
+
+
+def _usage(usage: JSONObject) -> Usage:
+    input_details = usage.get("input_tokens_details") or {}
+    return Usage(
+        input_tokens=usage.get("input_tokens"),
+        output_tokens=usage.get("output_tokens"),
+        reasoning_tokens=(usage.get("output_tokens_details") or {}).get("reasoning_tokens"),
+        cache_read_input_tokens=input_details.get("cached_tokens"),
+        cache_write_input_tokens=input_details.get("cache_write_tokens"),
+        native=usage,
+    )
+
+
+def _error(_: ResponsesState, event: JSONObject) -> None:
+    fields = {key: value for key, value in event.items() if key not in ("type", "sequence_number")}
+    if event.get("error"):
+        raise StreamError(fields)
+    if "type" in event:
+        raise StreamError({"error": fields})
+
+
+_READERS: dict[str | None, Callable[[ResponsesState, JSONObject], None]] = {
+    "response.output_text.delta": _text_delta,
+    "response.refusal.delta": _refusal_delta,
+    "response.reasoning_summary_text.delta": _reasoning_delta,
+    "response.reasoning_text.delta": _reasoning_delta,
+    "response.reasoning.delta": _reasoning_delta,
+    "response.function_call_arguments.delta": _arguments_delta,
+    "response.function_call_arguments.done": lambda state, event: _complete_arguments(
+        state, _key(event), event.get("arguments")
+    ),
+    "response.output_item.added": _item_event,
+    "response.output_item.done": _item_event,
+    "response.created": _identify,
+    "response.completed": _end,
+    "response.incomplete": _end,
+    "response.failed": _end,
+    "response.done": _end,
+    "error": _error,
+    "response.error": _error,
+    None: _error,  # Gateways send a bare error body.
+}
