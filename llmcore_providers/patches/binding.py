@@ -15,18 +15,14 @@ import attrs
 from llmcore import Message, Part, ReasoningEndEvent, ReasoningPart, TurnEvent
 from llmcore.provider import Context, Patch, When
 
-from .editing import History, with_parts
+from .editing import History, fields_except, with_parts
 
 _KEY = "prefix"
 _NOT_BOUND = ("cache", "metadata", "provider_metadata")
 
 
 def _bound_fields(value: Any) -> object:
-    if isinstance(value, bytes):
-        return hashlib.sha256(value).hexdigest()
-    if attrs.has(type(value)):
-        return [getattr(value, field.name) for field in attrs.fields(type(value)) if field.name not in _NOT_BOUND]
-    return repr(value)
+    return hashlib.sha256(value).hexdigest() if isinstance(value, bytes) else fields_except(value, _NOT_BOUND)
 
 
 _encode = json.JSONEncoder(default=_bound_fields).encode

@@ -72,14 +72,10 @@ def _drop_empty_messages(messages: History, context: Context) -> History:
     for message in messages:
         if not _is_empty(message):
             kept.append(message)
-        elif message.role == "user" and (not kept or kept[-1].role in ("assistant", "system")):
+        elif message.role == "user" and kept and kept[-1].role in ("assistant", "system"):
             # Without the user's turn, the model would be asked to go on with its own.
             kept.append(evolve(message, content=_EMPTY))
     return tuple(kept)
-
-
-def _fill_history(messages: History, context: Context) -> History:
-    return (_OPENING,) if context.original.messages and not messages else messages
 
 
 def _start_with_user(messages: History, context: Context) -> History:
@@ -107,15 +103,9 @@ DROP_INTERRUPTED = Patch.prompt(
 )
 DROP_EMPTY_MESSAGES = Patch.prompt(
     "prompt.drop-empty-messages",
-    reason="A message with no content is rejected. One that is the user's whole turn is sent as `(empty)`.",
+    reason="A message with no content is rejected. One that is the user's whole reply is sent as `(empty)`.",
     apply=_drop_empty_messages,
     order=240,
-)
-FILL_HISTORY = Patch.prompt(
-    "prompt.fill-empty-history",
-    reason="A request needs a message, even if the other patches have moved or dropped every one.",
-    apply=_fill_history,
-    order=350,
 )
 START_WITH_USER = Patch.prompt(
     "prompt.start-with-user",

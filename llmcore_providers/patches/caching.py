@@ -115,7 +115,10 @@ def _mark_head(request: Request, context: Context) -> Request:
 
 def _mark_messages(messages: History, context: Context) -> History:
     cache, hints = _settings(context.request), _message_hints(messages)
-    room = max(_LIMIT - len(_head_hints(context.request)), 0)
+    head = _head_hints(context.request)
+    if head and cache.ttl:
+        cache = evolve(cache, ttl=min(cache.ttl, head[max(head)].ttl or 0) or None)
+    room = max(_LIMIT - len(head), 0)
     return _marked_messages(messages, hints, _plan(hints, list(_message_places(messages, cache)), room, cache))
 
 

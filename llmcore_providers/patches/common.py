@@ -34,7 +34,6 @@ COMMON: tuple[Patch, ...] = (
     tool_rounds.REORDER_CALLS,
     media.RESULT_MEDIA,
     system.PLACE_UPDATES,
-    blanks.FILL_HISTORY,
     blanks.START_WITH_USER,
     tool_rounds.ACKNOWLEDGE_RESULTS,
     tool_ids.SCRUB_NAMES,

@@ -5,9 +5,9 @@ very object that it was given if it finds nothing.
 """
 
 from collections.abc import Callable, Iterable
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
-from attrs import evolve
+import attrs
 
 from llmcore import Message, Part
 from llmcore.provider import When
@@ -24,12 +24,18 @@ MISTRAL_RULES = When.provider("mistral") | When.id_includes(
 def with_parts(message: Message, parts: Iterable[Part]) -> Message:
     """The message with this content: the same object if that is what it had."""
     content = tuple(parts)
-    return message if content == message.content else evolve(message, content=content)
+    return message if content == message.content else attrs.evolve(message, content=content)
 
 
 def map_parts(messages: History, change: Callable[[Part], Part | None]) -> History:
     """The history with each part changed, or left out where `change` gives `None`."""
     return tuple(with_parts(message, filter(None, map(change, message.content))) for message in messages)
+
+
+def fields_except(value: Any, names: tuple[str, ...]) -> dict[str, Any]:
+    """The other fields of one of llmcore's values, by name. Anything else has none."""
+    fields = attrs.fields(type(value)) if attrs.has(type(value)) else ()
+    return {field.name: getattr(value, field.name) for field in fields if field.name not in names}
 
 
 def is_blank(text: str) -> bool:

@@ -7,13 +7,13 @@ from attrs import evolve
 from llmcore import InvalidRequestError, Media, Message, Part, Text, ToolResult
 from llmcore.provider import Context, Patch
 
-from .editing import CLAUDE_RULES, History, map_parts, with_parts
+from .editing import History, map_parts, with_parts
 
 
-def _has_media(messages: History) -> bool:
+def _may_have_media(messages: History) -> bool:
     for message in messages:
         for part in message.content:
-            if type(part) is not Text and (type(part) is Media or (type(part) is ToolResult and part.media)):
+            if type(part) is Media or (type(part) is ToolResult and type(part.content) is tuple):
                 return True
     return False
 
@@ -30,7 +30,7 @@ def _map_media(part: Part, change: Callable[[Media], Text | Media]) -> Part:
 
 def _everywhere(change: Callable[[Media, Context], Text | Media]) -> Callable[[History, Context], History]:
     def apply(messages: History, context: Context) -> History:
-        if not _has_media(messages):
+        if not _may_have_media(messages):
             return messages
         return map_parts(messages, lambda part: _map_media(part, lambda media: change(media, context)))
 
@@ -76,25 +76,26 @@ def _move_assistant_media(messages: History, context: Context) -> History:
             moved += [Text("You made this:"), part]
         return Text(f"[Made {_label(part)}.]")
 
-    return _move_to_user(messages, "assistant", take) if _has_media(messages) else messages
+    return _move_to_user(messages, "assistant", take) if _may_have_media(messages) else messages
 
 
 def _move_result_media(messages: History, context: Context) -> History:
+    allowed = context.capabilities.native.get("tool_result_media", ())
+
     def take(part: Part, moved: list[Part]) -> Part:
         if not isinstance(part, ToolResult):
             return part
-        text_only = part.is_error and CLAUDE_RULES.test(context)
-        allowed = () if text_only else context.capabilities.native.get("tool_result_media", ())
+        heading = Text(f"From the result of {part.name}:")
 
         def placed(media: Media) -> Text | Media:
             if media.modality in allowed:
                 return media
-            moved.extend([Text(f"From the result of {part.name}:"), media])
+            moved.extend([heading, media])
             return Text(f"[{_label(media)} follows the tool results.]")
 
         return _map_media(part, placed)
 
-    return _move_to_user(messages, "tool", take) if _has_media(messages) else messages
+    return _move_to_user(messages, "tool", take) if _may_have_media(messages) else messages
 
 
 TEXT_MEDIA = Patch.prompt(

@@ -1,5 +1,6 @@
 """Halves of characters, as left by cutting UTF-16 text or by reading a file name that is not UTF-8."""
 
+import json
 from typing import Any
 
 import attrs
@@ -7,27 +8,34 @@ import attrs
 from llmcore import Request, Text, ToolCall, ToolResult
 from llmcore.provider import Context, Patch, mend_text
 
+from .editing import fields_except
+
 _NEVER_SENT = ("metadata", "flags")
 
 
-def _sent_fields(value: Any) -> list[str]:
-    return [field.name for field in attrs.fields(type(value)) if field.name not in _NEVER_SENT]
+def _sent_fields(value: Any) -> dict[str, Any]:
+    return fields_except(value, _NEVER_SENT)
 
 
-def _is_broken(value: Any) -> bool:
-    kind = type(value)
-    if kind is ToolCall or kind is ToolResult:
-        value = (value.id, value.name, value.input if kind is ToolCall else value.content)
-    elif isinstance(value, str):
-        return mend_text(value) is not value
-    elif isinstance(value, dict):
-        value = (*value, *value.values())
-    elif not isinstance(value, list | tuple):
-        return attrs.has(kind) and _is_broken([getattr(value, name) for name in _sent_fields(value)])
-    for item in value:
-        if item is not None and not (type(item) is str and item.isascii()) and _is_broken(item):
-            return True
-    return False
+# The encoder is the quickest way to visit every string of a payload.
+_all_text = json.JSONEncoder(ensure_ascii=False, skipkeys=True, default=_sent_fields).encode
+
+
+def _is_broken(request: Request) -> bool:
+    suspects: list[object] = [request.system, request.tools, request.stop, request.output]
+    for message in request.messages:
+        for part in message.content:
+            if type(part) is Text:
+                if not part.text.isascii() and mend_text(part.text) is not part.text:
+                    return True
+            elif type(part) is ToolCall:
+                suspects += part.id, part.name, part.input
+            elif type(part) is ToolResult:
+                suspects += part.id, part.name, part.content
+            else:
+                suspects.append(part)
+    text = _all_text(suspects)
+    return mend_text(text) is not text
 
 
 def _mended(value: Any) -> Any:
@@ -37,15 +45,11 @@ def _mended(value: Any) -> Any:
         return {_mended(key): _mended(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_mended(item) for item in value]
-    if attrs.has(type(value)):
-        return attrs.evolve(value, **{name: _mended(getattr(value, name)) for name in _sent_fields(value)})
-    return value
+    return attrs.evolve(value, **_mended(fields)) if (fields := _sent_fields(value)) else value
 
 
 def _mend_request(request: Request, context: Context) -> Request:
-    content = [part.text if type(part) is Text else part for message in request.messages for part in message.content]
-    broken = _is_broken([request.system, request.tools, request.stop, request.output, *content])
-    return _mended(request) if broken else request
+    return _mended(request) if _is_broken(request) else request
 
 
 SANITIZE = Patch.request(
