@@ -1,0 +1,38 @@
+"""Google's Gemini API."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from llmcore.provider import AuthRequest, Provider
+
+from .catalog import Catalog
+from .families.gemini import GEMINI_MODELS
+from .protocols.gemini import GEMINI, GeminiOptions, GoogleTools, lower_options
+
+if TYPE_CHECKING:
+    from .catalog.ids import GoogleId
+
+
+class GoogleOptions(GeminiOptions, total=False):
+    """The Gemini API's own options. `store` says whether Google logs the request."""
+
+    store: bool
+
+
+def _authenticate(request: AuthRequest) -> Mapping[str, str]:
+    return {"x-goog-api-key": request.key} if request.key else {}
+
+
+Google: Provider["GoogleId", GoogleOptions, GoogleTools] = Provider.define(
+    "google",
+    protocols=[GEMINI],
+    base_url="https://generativelanguage.googleapis.com/v1beta",
+    env=["GOOGLE_API_KEY", "GEMINI_API_KEY", "GOOGLE_GENERATIVE_AI_API_KEY"],
+    authenticate=_authenticate,
+    options=GoogleOptions,
+    lower_options=lower_options,
+    catalog=Catalog("google"),
+    corrections=GEMINI_MODELS,
+    tools=GoogleTools(),
+)
+"""Gemini with an API key, from `GOOGLE_API_KEY`, `GEMINI_API_KEY` or `GOOGLE_GENERATIVE_AI_API_KEY`."""

@@ -1,0 +1,42 @@
+"""Gemini on Vertex AI."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from llmcore.provider import Provider
+
+from ._google_auth import SETTINGS, authenticate, vertex_base_url
+from .catalog import Catalog
+from .families.gemini import GEMINI_MODELS
+from .protocols.gemini import GEMINI, GeminiOptions, GoogleTools, lower_options
+
+if TYPE_CHECKING:
+    from .catalog.ids import GoogleVertexId
+
+
+class GoogleVertexOptions(GeminiOptions, total=False):
+    """Vertex AI's own options. With `stream_function_call_arguments`, Gemini 3 sends arguments as it makes them."""
+
+    model_armor_config: Mapping[str, str]
+    stream_function_call_arguments: bool
+
+
+GoogleVertex: Provider["GoogleVertexId", GoogleVertexOptions, GoogleTools] = Provider.define(
+    "google-vertex",
+    protocols=[GEMINI],
+    base_url=lambda model: vertex_base_url(model, "v1beta1", "google"),
+    key_required=False,
+    authenticate=authenticate,
+    settings=SETTINGS,
+    options=GoogleVertexOptions,
+    lower_options=lower_options,
+    catalog=Catalog("google-vertex"),
+    corrections=GEMINI_MODELS,
+    tools=GoogleTools(),
+)
+"""Gemini in a Google Cloud project.
+
+`configure` takes `project`, `location` (`global` by default) and google-auth `credentials`. Without them it reads
+`GOOGLE_VERTEX_PROJECT` or `GOOGLE_CLOUD_PROJECT`, the same with `_LOCATION`, and the application default credentials.
+An `api_key` is used as a ready access token.
+"""

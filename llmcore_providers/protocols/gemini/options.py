@@ -1,0 +1,53 @@
+"""The request options that the Gemini API and Vertex AI share."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, TypedDict
+
+from llmcore import InvalidRequestError, JSONObject
+from llmcore.provider import Context, Fragment, Slot
+
+from .native import SafetySetting
+
+
+class GeminiOptions(TypedDict, total=False):
+    """Gemini's own options. Their values are spelled as on the wire.
+
+    `cached_content` names a cache that you made. It holds the system text and the tools, so the request has none.
+    """
+
+    safety_settings: Sequence[SafetySetting]
+    cached_content: str
+    labels: Mapping[str, str]
+    service_tier: str
+    media_resolution: str
+    response_modalities: Sequence[str]
+    image_config: Mapping[str, Any]
+
+
+_PLACES = {
+    "safety_settings": "safetySettings",
+    "cached_content": "cachedContent",
+    "service_tier": "serviceTier",
+    "model_armor_config": "modelArmorConfig",
+    "media_resolution": "generationConfig.mediaResolution",
+    "response_modalities": "generationConfig.responseModalities",
+    "image_config": "generationConfig.imageConfig",
+}
+
+
+def lower_options(options: JSONObject, context: Context) -> Iterator[Fragment]:
+    """Each option in its place in the body."""
+    request = context.request
+    if "cached_content" in options and (request.system or request.tools):
+        raise InvalidRequestError(
+            "Gemini refuses system text and tools beside cached_content; put them in the cache, or do without it"
+        )
+    for name, value in options.items():
+        if name == "stream_function_call_arguments":
+            if request.function_tools:
+                calling = {"streamFunctionCallArguments": value}
+                yield Fragment(Slot.TOOL_CHOICE, {"toolConfig": {"functionCallingConfig": calling}})
+            continue
+        for key in reversed(_PLACES.get(name, name).split(".")):
+            value = {key: value}
+        yield Fragment(Slot.EXTENSIONS, value)

@@ -1,0 +1,229 @@
+"""Gemini's quirks."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import attrs
+
+from llmcore import HostedToolCall, HostedToolResult, JSONObject, Message, Part, Reasoning, ToolCall, ToolResult
+from llmcore.provider import Context, Draft, Patch, Slot, When
+
+from ..content import json_text
+from .lower import continuation_token, signature_of, thinking, thinks
+from .native import GeminiBody
+from .schema import openapi_tool_schema, tool_schema
+
+History: TypeAlias = tuple[Message, ...]
+GeminiDraft: TypeAlias = Draft[GeminiBody]
+
+_HERE = When.protocol("gemini")
+_BEFORE_REPAIR, _AFTER_REPAIR = 0, 500
+_THINKING = ("generationConfig", "thinkingConfig")
+_MAX_STOP_SEQUENCES = 16
+
+
+def _sanitize_schema(schema: JSONObject, context: Context) -> JSONObject:
+    return tool_schema(schema) if context.protocol == "gemini" else openapi_tool_schema(schema)
+
+
+SANITIZE_JSON_SCHEMA = Patch.tool_schema(
+    "schema.gemini.sanitize-json-schema",
+    reason="Gemini refuses constants, undefined required names and arrays without items, and behind a gateway also "
+    "enums that are not strings.",
+    when=_HERE | When.id_includes("gemini"),
+    apply=_sanitize_schema,
+    order=_AFTER_REPAIR,
+)
+"""The patch that a gateway which serves Gemini over another protocol needs too."""
+
+
+def _with_parts(messages: History, role: str, change: Callable[[Message], list[Part]]) -> History:
+    def changed(message: Message) -> Message:
+        parts = tuple(change(message))
+        return message if parts == message.content else attrs.evolve(message, content=parts)
+
+    return tuple([changed(message) if message.role == role else message for message in messages])
+
+
+def _drop_paused_turns(messages: History, context: Context) -> History:
+    while continuation_token(messages, context):
+        messages = messages[:-1]
+    return messages
+
+
+def _send_continuation_token(draft: GeminiDraft, context: Context) -> GeminiDraft:
+    return draft.default(Slot.EXTENSIONS, {"continuationToken": continuation_token(context.original.messages, context)})
+
+
+def _drop_media_processing(messages: History, _: Context) -> History:
+    def is_step(part: Part) -> bool:
+        return isinstance(part, HostedToolCall | HostedToolResult) and part.name == "media_processing"
+
+    return _with_parts(messages, "assistant", lambda message: [part for part in message.content if not is_step(part)])
+
+
+def _sign_calls(messages: History, context: Context) -> History:
+    def signed(message: Message) -> list[Part]:
+        parts = list(message.content)
+        first = next((index for index, part in enumerate(parts) if isinstance(part, ToolCall)), None)
+        if first is not None and not signature_of(parts[first], context):
+            placeholder = context.stamp(signature="skip_thought_signature_validator")
+            parts[first] = attrs.evolve(parts[first], provider_metadata=placeholder)
+        return parts
+
+    return _with_parts(messages, "assistant", signed)
+
+
+def _quote_references(messages: History, _: Context) -> History:
+    def quoted(part: Part) -> Part:
+        if not (isinstance(part, ToolResult) and isinstance(part.content, dict | list)):
+            return part
+        text = json_text(part.content)
+        return attrs.evolve(part, content=text) if '"$ref":' in text else part
+
+    return _with_parts(messages, "tool", lambda message: [quoted(part) for part in message.content])
+
+
+def _start_with_user(messages: History, _: Context) -> History:
+    return messages if messages and messages[0].role != "assistant" else (Message.user("Begin."), *messages)
+
+
+def _end_with_user(messages: History, _: Context) -> History:
+    return (*messages, Message.user("Continue.")) if messages and messages[-1].role == "assistant" else messages
+
+
+def _show_thoughts(draft: GeminiDraft, context: Context) -> GeminiDraft:
+    if not thinks(draft.get(*_THINKING) or {}, context):
+        return draft
+    return draft.default(Slot.REASONING, {"generationConfig": {"thinkingConfig": {"includeThoughts": True}}})
+
+
+def _think_least(draft: GeminiDraft, context: Context) -> GeminiDraft:
+    if context.original.reasoning is not None:
+        return draft
+    least = thinking(Reasoning(context.capabilities.reasoning_efforts[0]), context)
+    return draft.remove(*_THINKING).write(Slot.REASONING, {"generationConfig": {"thinkingConfig": least}})
+
+
+def _clamp(draft: GeminiDraft, context: Context) -> GeminiDraft:
+    capabilities = context.capabilities
+    clamps: dict[str, Callable[[Any], Any]] = {
+        "temperature": lambda temperature: min(temperature, 2),
+        "maxOutputTokens": lambda tokens: min(tokens, capabilities.max_output_tokens or tokens),
+        "stopSequences": lambda stops: stops[:_MAX_STOP_SEQUENCES],
+        "seed": lambda seed: (seed + 2**31) % 2**32 - 2**31,
+    }
+    for name, clamp in clamps.items():
+        draft = draft.rewrite("generationConfig", name, using=clamp)
+    if limits := capabilities.native.get("thinking_budget"):
+        least, most = limits
+        off = 0 if "none" in capabilities.reasoning_efforts else least
+        draft = draft.rewrite(
+            *_THINKING, "thinkingBudget", using=lambda budget: min(max(budget, least), most) if budget else off
+        )
+    return draft
+
+
+def _drop_penalties(draft: GeminiDraft, _: Context) -> GeminiDraft:
+    return draft.remove("generationConfig", "frequencyPenalty").remove("generationConfig", "presencePenalty")
+
+
+def _show_hosted_steps(draft: GeminiDraft, _: Context) -> GeminiDraft:
+    if all("functionDeclarations" in tool for tool in draft.get("tools") or ()):
+        return draft
+    return draft.default(Slot.TOOL_CHOICE, {"toolConfig": {"includeServerSideToolInvocations": True}})
+
+
+def _ask_for_images(draft: GeminiDraft, _: Context) -> GeminiDraft:
+    return draft.default(Slot.RESPONSE_FORMAT, {"generationConfig": {"responseModalities": ["TEXT", "IMAGE"]}})
+
+
+PATCHES = (
+    SANITIZE_JSON_SCHEMA,
+    Patch.prompt(
+        "prompt.gemini.repeat-paused-request",
+        reason="A paused answer is resumed by sending the same request again, without the part that has arrived.",
+        when=_HERE,
+        apply=_drop_paused_turns,
+        order=_BEFORE_REPAIR,
+    ),
+    Patch.prompt(
+        "prompt.gemini.drop-media-processing",
+        reason="Gemini refuses the steps in which it read a video when they are sent back.",
+        when=_HERE,
+        apply=_drop_media_processing,
+        order=_BEFORE_REPAIR,
+    ),
+    Patch.prompt(
+        "prompt.gemini.sign-unsigned-tool-calls",
+        reason="Gemini 3 and later refuse a turn whose first call has no thought signature.",
+        when=_HERE & ~When.id_matches(r"gemini-[12]\b|gemma"),
+        apply=_sign_calls,
+        order=_AFTER_REPAIR,
+    ),
+    Patch.prompt(
+        "prompt.gemini.quote-refs-in-results",
+        reason="Gemini takes a `$ref` key in a tool's result for the name of attached media, and refuses it.",
+        when=_HERE,
+        apply=_quote_references,
+        order=_AFTER_REPAIR,
+    ),
+    Patch.prompt(
+        "prompt.gemini.start-with-user",
+        reason="Gemini refuses an empty conversation, and a function call with no user turn before it.",
+        when=_HERE,
+        apply=_start_with_user,
+        order=_AFTER_REPAIR,
+    ),
+    Patch.prompt(
+        "prompt.gemini.end-with-user",
+        reason="Gemini 3.5 Flash-Lite, 3.6 and later refuse a conversation that ends with the model's turn.",
+        when=_HERE & When.capable("refuses_prefill"),
+        apply=_end_with_user,
+        order=_AFTER_REPAIR,
+    ),
+    Patch.target(
+        "target.gemini.continuation-token",
+        reason="The token of a paused answer tells Gemini where to go on from.",
+        when=_HERE,
+        apply=_send_continuation_token,
+    ),
+    Patch.target(
+        "target.gemini.thinking-config",
+        reason="Gemini hides its thoughts unless it is asked for them.",
+        when=_HERE & When.capable("reasoning_summaries"),
+        apply=_show_thoughts,
+    ),
+    Patch.target(
+        "target.small.gemini-disable-thinking",
+        reason="A small task gets the least thinking that the model allows, and no summary of it.",
+        when=_HERE & When.small() & When.capable("reasoning_efforts"),
+        apply=_think_least,
+        order=1,
+    ),
+    Patch.target(
+        "target.gemini.clamp-ranges",
+        reason="Gemini refuses a temperature, token limit, thinking budget, seed or number of stops out of its range.",
+        when=_HERE,
+        apply=_clamp,
+        order=2,
+    ),
+    Patch.target(
+        "target.gemini.drop-penalties",
+        reason="The Gemini API refuses frequency and presence penalties, and so do newer models on Vertex AI.",
+        when=_HERE & (When.provider("google") | When.capable("refuses_penalties")),
+        apply=_drop_penalties,
+    ),
+    Patch.target(
+        "target.gemini.include-hosted-tool-calls",
+        reason="The Gemini API needs this to mix hosted tools with functions, and otherwise hides their calls.",
+        when=_HERE & When.provider("google") & When.capable("mixes_tools"),
+        apply=_show_hosted_steps,
+    ),
+    Patch.target(
+        "target.gemini.response-modalities",
+        reason="A model that can make images may answer with text alone unless images are asked for.",
+        when=_HERE & When("model makes images", lambda context: "image" in context.capabilities.output_modalities),
+        apply=_ask_for_images,
+    ),
+)

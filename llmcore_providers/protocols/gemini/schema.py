@@ -1,0 +1,152 @@
+"""JSON Schema as Gemini takes it.
+
+A rewrite here only ever widens a schema: answers and arguments are still checked against the original. A constraint
+that has to go moves into the description, where the model can read it.
+"""
+
+from collections.abc import Callable, Iterator
+from graphlib import CycleError, TopologicalSorter
+from typing import Any, TypeAlias
+
+from llmcore import JSON, JSONObject
+
+from ..content import json_text
+
+Schema: TypeAlias = dict[str, Any]
+
+_NAMED = ("properties", "$defs", "definitions")
+_NESTED = ("items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "allOf")
+_TYPED_BY = ("type", "$ref", "anyOf", "oneOf", "allOf")
+_TYPE_NAMES = {str: "string", bool: "boolean", int: "integer", float: "number", type(None): "null"}
+
+
+def tool_schema(schema: JSONObject) -> Schema:
+    """A tool's input schema for `parametersJsonSchema`."""
+    return {"type": "object", **_rewritten(dict(schema), _common)}
+
+
+def openapi_tool_schema(schema: JSONObject) -> Schema:
+    """A tool's input schema for a gateway, which passes it on in Gemini's narrower `parameters` field."""
+    return _rewritten(tool_schema(schema), _for_openapi)
+
+
+def output_schema(schema: JSONObject) -> Schema:
+    """An output schema for `responseJsonSchema`."""
+    rewritten: Schema = _rewritten(dict(schema), lambda node: _for_output(_common(node)))
+    return rewritten
+
+
+def accepts_output_schema(schema: JSONObject) -> bool:
+    """Whether it has no intersection, and no cycle that runs through required properties alone."""
+    if any(len(node.get("allOf") or ()) > 1 for node in _nodes(dict(schema))):
+        return False
+    targets = {"#": dict(schema)}
+    for section in ("$defs", "definitions"):
+        targets |= {f"#/{section}/{name}": target for name, target in _members(schema, section).items()}
+    try:
+        TopologicalSorter({ref: list(_required_refs(target)) for ref, target in targets.items()}).prepare()
+    except CycleError:
+        return False
+    return True
+
+
+def _members(node: JSONObject, key: str) -> Schema:
+    members = node.get(key)
+    return members if isinstance(members, dict) else {}
+
+
+def _nodes(node: JSON) -> Iterator[Schema]:
+    if isinstance(node, list):
+        for item in node:
+            yield from _nodes(item)
+    elif isinstance(node, dict):
+        yield node
+        yield from _nodes([*map(node.get, _NESTED), *(item for key in _NAMED for item in _members(node, key).values())])
+
+
+def _required_refs(node: JSON) -> Iterator[str]:
+    if isinstance(node, list):
+        for item in node:
+            yield from _required_refs(item)
+    elif isinstance(node, dict):
+        if isinstance(node.get("$ref"), str):
+            yield node["$ref"]
+        required = map(_members(node, "properties").get, _required(node))
+        yield from _required_refs([*map(node.get, _NESTED), *required])
+
+
+def _required(node: Schema) -> list[str]:
+    names = node.get("required")
+    return [name for name in names if isinstance(name, str)] if isinstance(names, list) else []
+
+
+def _rewritten(node: JSON, rewrite: Callable[[Schema], Schema]) -> Any:
+    """Apply `rewrite`, which may change its argument, to a copy of every schema within, innermost first."""
+    if isinstance(node, list):
+        return [_rewritten(item, rewrite) for item in node]
+    if not isinstance(node, dict):
+        return node
+    copy = dict(node)
+    for key, value in node.items():
+        if key in _NESTED:
+            copy[key] = _rewritten(value, rewrite)
+        elif key in _NAMED and isinstance(value, dict):
+            copy[key] = {name: _rewritten(item, rewrite) for name, item in value.items()}
+    return rewrite(copy)
+
+
+def _may_be(node: Schema, kind: str) -> bool:
+    named = node.get("type")
+    return kind in named if isinstance(named, list) else named == kind
+
+
+def _describe(node: Schema, keyword: str, label: str) -> None:
+    note = f"{label}: {json_text(node.pop(keyword))}"
+    node["description"] = f"{node['description']}\n{note}" if node.get("description") else note
+
+
+def _common(node: Schema) -> Schema:
+    node.pop("$schema", None)
+    if "const" in node:
+        node["enum"] = [node.pop("const")]
+    if isinstance(node.get("enum"), list):
+        kinds = set(map(type, node["enum"]))
+        if len(kinds) == 1 and kinds <= _TYPE_NAMES.keys():
+            node.setdefault("type", _TYPE_NAMES[next(iter(kinds))])
+        if not kinds <= {str, int, float}:
+            _describe(node, "enum", "One of")
+    if "type" in node and not _may_be(node, "object"):
+        node.pop("properties", None)
+        node.pop("required", None)
+    if "required" in node:
+        node["required"] = [name for name in _required(node) if name in _members(node, "properties")]
+    if _may_be(node, "array") and "prefixItems" not in node:
+        node.setdefault("items", {})
+    return node
+
+
+def _for_output(node: Schema) -> Schema:
+    if "pattern" in node:
+        _describe(node, "pattern", "Matches")
+    if "allOf" in node and len(node["allOf"]) == 1 and "anyOf" not in node:
+        node["anyOf"] = node.pop("allOf")
+    if "$ref" in node and "anyOf" not in node and not all(key.startswith("$") for key in node):
+        node["anyOf"] = [{"$ref": node.pop("$ref")}]
+    return node
+
+
+def _for_openapi(node: Schema) -> Schema:
+    # Spelling numbers as strings would make the model send arguments of the wrong type.
+    if isinstance(node.get("enum"), list) and not all(isinstance(value, str) for value in node["enum"]):
+        _describe(node, "enum", "One of")
+    if "properties" in node:
+        node.setdefault("type", "object")
+    elif not node.get("required"):
+        node.pop("required", None)
+    if _may_be(node, "array"):
+        items = node.get("items")
+        if members := (items if isinstance(items, list) else node.get("prefixItems")):
+            items = items if isinstance(items, dict) and items else {"anyOf": members}
+        items = items if isinstance(items, dict) else {}
+        node["items"] = items if items.keys() & _TYPED_BY else {**items, "type": "string"}
+    return node
