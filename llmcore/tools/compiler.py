@@ -12,7 +12,7 @@ from attrs import evolve
 
 from . import shapes
 from .docstrings import read_docstring
-from .hints import Scope, scope_of, split_annotated
+from .hints import Scope, split_annotated
 from .plain import to_plain
 from .pydantic_types import is_pydantic, map_subschemas, pydantic_shape
 from .records import MISSING, Field, fields_of, is_record
@@ -59,11 +59,13 @@ class Compiler:
             return self.shape(inner, scope).described(description)
         if isinstance(hint, str | ForwardRef):  # What evaluation leaves of an alias that names itself.
             name = hint if isinstance(hint, str) else hint.__forward_arg__
-            return self._once((name, id(scope.module)), name, lambda: self.shape(scope.resolve(name), scope))
+            return self._once(
+                (name, scope.module.get("__name__")), name, lambda: self.shape(scope.resolve(name), scope)
+            )
         if isinstance(hint, TypeVar):
             return self.shape(scope.resolve(hint.__bound__ or Union[hint.__constraints__ or (Any,)]), scope)  # noqa: UP007
         if type(origin).__name__ == "TypeAliasType":
-            inside = scope_of(origin, dict(zip(origin.__type_params__, arguments, strict=False)))
+            inside = Scope(origin, dict(zip(origin.__type_params__, arguments, strict=False)))
             return self._once(hint, origin.__name__, lambda: self.shape(inside.resolve(origin.__value__), inside))
         if hasattr(hint, "__supertype__"):
             return self.shape(hint.__supertype__, scope)
@@ -72,12 +74,12 @@ class Compiler:
         if origin is Literal:
             return _choice(arguments)
         if isinstance(hint, type) and issubclass(hint, Enum):
-            return _choice(hint.__members__.values()).described(_docstring_of(hint)[0])
+            return _choice(dict.fromkeys(hint.__members__.values())).described(_docstring_of(hint)[0])
         if is_record(origin):
             return self._once(hint, origin.__name__, lambda: self._record(hint))
         if isinstance(origin, type) and (origin in _ARRAYS or origin in _MAPPINGS):
             return self._container(hint, scope)
-        if isinstance(hint, type) and hint in SCALARS:
+        if hint is None or (isinstance(hint, type) and hint in SCALARS):
             return SCALARS[hint]
         raise UnsupportedError(f"{hint.__name__ if isinstance(hint, type) else repr(hint)} is not a supported type")
 
@@ -180,7 +182,7 @@ class _Named:
 
 def _choice(options: Iterable[Any]) -> Shape:
     try:
-        return shapes.choice([(to_plain(option), option) for option in dict.fromkeys(options)])
+        return shapes.choice([(to_plain(option), option) for option in options])
     except shapes.DecodeError as error:
         raise UnsupportedError(error.problem) from None
 

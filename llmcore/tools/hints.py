@@ -1,61 +1,66 @@
 """Reading annotations: evaluating the postponed ones, and filling in type variables."""
 
 import inspect
+import re
 import sys
+import traceback
 from collections.abc import Iterator, Mapping
-from typing import Annotated, Any, TypeVar, get_args, get_origin, get_type_hints
+from contextlib import suppress
+from types import FrameType
+from typing import Annotated, Any, Generic, Protocol, TypeVar, get_args, get_origin, get_type_hints
 
 from attrs import field, frozen
 
 from .shapes import UnsupportedError
 
+_DECLARING_BASES: tuple[Any, ...] = (Generic, Protocol)
+
 
 @frozen
 class Scope:
-    """Where an annotation was written: the names that it can use, and what its type variables stand for."""
+    """Where an annotation was written: in which function, class or alias, and what its type variables stand for."""
 
-    module: dict[str, Any] = field(factory=dict)
-    names: Mapping[str, Any] = field(factory=dict)
+    owner: Any = None
     variables: Mapping[Any, Any] = field(factory=dict)
+
+    @property
+    def module(self) -> dict[str, Any]:
+        module = sys.modules.get(getattr(self.owner, "__module__", ""))
+        return getattr(self.owner, "__globals__", getattr(module, "__dict__", {}))
 
     def resolve(self, annotation: Any) -> Any:
         # Evaluating one at a time lets the error name its field, and spares the annotations that do not matter.
         holder = type("Holder", (), {"__annotations__": {"hint": annotation}})
         try:
-            hint = get_type_hints(holder, self.module, dict(self.names), include_extras=True)["hint"]
+            names = dict(self._local_names(set(re.findall(r"\w+", repr(annotation)))))
+            hint = get_type_hints(holder, self.module, names, include_extras=True)["hint"]
         except Exception as error:
             raise UnsupportedError(f"cannot evaluate the annotation {annotation!r}: {error}") from None
         return _substitute(hint, self.variables)
 
+    def _local_names(self, words: set[str]) -> Iterator[tuple[str, Any]]:
+        """What hides the module's names here, outermost first."""
+        owner = self.owner
+        for frame in reversed(self._enclosing_frames()):
+            # Reading a frame's locals keeps them all alive, so do it only for a name that is there.
+            if not words.isdisjoint(frame.f_code.co_varnames + frame.f_code.co_cellvars):
+                yield from frame.f_locals.items()
+        if inspect.isfunction(owner):
+            for name, cell in zip(owner.__code__.co_freevars, owner.__closure__ or (), strict=True):
+                with suppress(ValueError):  # Not assigned yet.
+                    yield name, cell.cell_contents
+        elif owner is not None:
+            yield owner.__name__, owner
+        if isinstance(owner, type):
+            yield from ((name, member) for name, member in vars(owner).items() if isinstance(member, type))
+        yield from ((variable.__name__, variable) for variable in getattr(owner, "__type_params__", ()))
 
-def scope_of(owner: Any, variables: Mapping[Any, Any] | None = None) -> Scope:
-    """The scope of the annotations of a function, a class or a type alias."""
-    module = getattr(owner, "__globals__", None) or getattr(sys.modules.get(owner.__module__), "__dict__", {})
-    names = dict(_enclosing_names(owner, module))
-    names.update((variable.__name__, variable) for variable in getattr(owner, "__type_params__", ()))
-    if isinstance(owner, type):
-        names.update((name, member) for name, member in vars(owner).items() if isinstance(member, type))
-    if not inspect.isroutine(owner):
-        names[owner.__name__] = owner
-    return Scope(module, names, variables or {})
-
-
-def _enclosing_names(owner: Any, module: dict[str, Any]) -> Iterator[tuple[str, Any]]:
-    """The locals of the functions that `owner` was defined in. Python keeps them only while those still run."""
-    qualname = getattr(owner, "__qualname__", "")
-    frames = []
-    frame = inspect.currentframe() if "<locals>" in qualname else None
-    while frame := frame and frame.f_back:
-        if frame.f_globals is module and qualname.startswith(f"{frame.f_code.co_qualname}.<locals>."):
-            frames.append(frame)
-    for frame in reversed(frames):
-        yield from frame.f_locals.items()
-    if inspect.isfunction(owner):
-        for name, cell in zip(owner.__code__.co_freevars, owner.__closure__ or (), strict=True):
-            try:
-                yield name, cell.cell_contents
-            except ValueError:  # Not assigned yet.
-                continue
+    def _enclosing_frames(self) -> list[FrameType]:
+        """The running calls of the functions that the owner was defined in. Nothing else knows their local classes."""
+        qualname = getattr(self.owner, "__qualname__", "")
+        callers = (frame for frame, _ in traceback.walk_stack(None)) if "<locals>" in qualname else ()
+        enclosing = (frame for frame in callers if qualname.startswith(f"{frame.f_code.co_qualname}.<locals>."))
+        return [frame for frame in enclosing if frame.f_globals is self.module]
 
 
 def _substitute(hint: Any, variables: Mapping[Any, Any]) -> Any:
@@ -77,7 +82,7 @@ def variables_by_class(hint: Any) -> dict[type, dict[Any, Any]]:
     variables = dict(zip(getattr(cls, "__parameters__", ()), get_args(hint), strict=False))
     found = {cls: variables}
     for base in vars(cls).get("__orig_bases__", cls.__bases__):
-        if isinstance(get_origin(base) or base, type):
+        if isinstance(origin := get_origin(base) or base, type) and origin not in _DECLARING_BASES:
             found.update(variables_by_class(_substitute(base, variables)))
     return found
 

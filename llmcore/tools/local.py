@@ -23,7 +23,13 @@ R = TypeVar("R", covariant=True, default=Any)
 Expected: TypeAlias = type[Exception] | Iterable[type[Exception]]
 
 # What every provider takes as the name of a tool or of an output.
-LEGAL_NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
+_LEGAL_NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
+
+
+def checked_name(name: object) -> str:
+    if not (isinstance(name, str) and _LEGAL_NAME.fullmatch(name)):
+        raise ValueError(f"name must be 1 to 64 ASCII letters, digits, '_' or '-', not {name!r}")
+    return name
 
 
 @contextmanager
@@ -158,16 +164,12 @@ def tool(fn: Any = ..., **options: Any) -> Any:
             definition = ToolDefinition(name_of(fn), signature.description, signature.schema)
         if description is not None:
             definition = evolve(definition, description=description)
-        definition = _named(definition, definition.name if name is None else name)
+        if name is not None:
+            definition = evolve(definition, name=name)
+        checked_name(definition.name)
     if isinstance(fn, Tool):
         return evolve(fn, definition=definition, **options)
     return Tool(definition, fn, _typed=True, **options)
-
-
-def _named(definition: ToolDefinition, name: object) -> ToolDefinition:
-    if not (isinstance(name, str) and LEGAL_NAME.fullmatch(name)):
-        raise ValueError(f"name must be 1 to 64 ASCII letters, digits, '_' or '-', not {name!r}")
-    return definition if name == definition.name else evolve(definition, name=name)
 
 
 AnyTool: TypeAlias = Tool | ToolDefinition | HostedTool
@@ -196,7 +198,7 @@ def _as_tool(item: object, name: str | None) -> AnyTool:
     if isinstance(item, HostedTool):  # The provider fixes its name.
         return item
     if isinstance(item, ToolDefinition):
-        return item if name in (None, item.name) else _named(item, name)
+        return item if name in (None, item.name) else evolve(item, name=checked_name(name))
     if isinstance(item, Tool) and name in (None, item.definition.name):
         return item
     if not callable(item):

@@ -13,7 +13,7 @@ from llmcore.values import JSONObject, OutputSchema, OutputStrategy
 
 from .compiler import Compiler
 from .hints import Scope, split_annotated
-from .local import LEGAL_NAME
+from .local import checked_name
 from .shapes import Decoder
 from .validation import validating_decoder
 
@@ -50,13 +50,8 @@ class Output(Generic[T]):
     ) -> None: ...
     def __init__(self, type: Any, strategy: OutputStrategy | None = None, *, name: str | None = None) -> None:
         with _checking_output():
-            _check_name(OutputSchema({}, "output" if name is None else name, strategy).name)
+            checked_name(OutputSchema({}, "output" if name is None else name, strategy).name)
         self.__attrs_init__(type, strategy, name)
-
-
-def _check_name(name: str) -> None:
-    if not LEGAL_NAME.fullmatch(name):
-        raise ValueError(f"name must be 1 to 64 ASCII letters, digits, '_' or '-', not {name!r}")
 
 
 def resolve_output(output: Any) -> tuple[OutputSchema, Decoder | None]:
@@ -68,14 +63,15 @@ def resolve_output(output: Any) -> tuple[OutputSchema, Decoder | None]:
         if isinstance(output, Mapping):
             output = OutputSchema(output)
         if isinstance(output, OutputSchema):
-            _check_name(output.name)
+            checked_name(output.name)
             validating_decoder(output.schema)
             return output, None
         if isinstance(output, str):
             raise ValueError(f"expected a type or a JSON Schema, not the string {output!r:.80}")
         compiler, scope = Compiler(), Scope()
-        shape = compiler.finish(compiler.shape(scope.resolve(output), scope))
-        return OutputSchema(shape.schema, _name_of(output)), shape.decode
+        hint = scope.resolve(output)
+        shape = compiler.finish(compiler.shape(hint, scope))
+        return OutputSchema(shape.schema, _name_of(hint)), shape.decode
 
 
 def _name_of(hint: Any) -> str:

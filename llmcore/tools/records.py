@@ -8,7 +8,7 @@ import attrs
 from attrs import frozen
 from typing_extensions import ReadOnly, is_typeddict
 
-from .hints import Scope, scope_of, split_annotated, variables_by_class
+from .hints import Scope, split_annotated, variables_by_class
 from .shapes import UnsupportedError
 
 MISSING: Any = inspect.Parameter.empty
@@ -51,17 +51,17 @@ def fields_of(hint: Any) -> list[Field]:
     # A TypedDict copies its bases' annotations, so the farthest class that has one is where it was written.
     owners = [*reversed(variables)] if is_typeddict(cls) else cls.__mro__
     written = {owner: inspect.get_annotations(owner) for owner in owners}
-    scopes = {owner: scope_of(owner, variables.get(owner)) for owner in owners if written[owner] or owner is cls}
 
     def field(name: str, attribute: str, default: Any, annotation: Any = MISSING) -> Field:
         label = f"{cls.__name__}.{attribute}"
         owner = next((owner for owner in owners if attribute in written[owner]), cls)
         annotation = written[cls if is_typeddict(cls) else owner].get(attribute, annotation)
-        hint, qualifiers = _unqualified(resolve_annotation(label, annotation, scopes[owner]))
+        scope = Scope(owner, variables.get(owner, {}))
+        hint, qualifiers = _unqualified(resolve_annotation(label, annotation, scope))
         required = default is MISSING
         if is_typeddict(cls):  # `__required_keys__` cannot see into postponed annotations.
             required = Required in qualifiers or (name in cls.__required_keys__ and NotRequired not in qualifiers)
-        return Field(name, label, hint, scopes[owner], required, default)
+        return Field(name, label, hint, scope, required, default)
 
     if is_typeddict(cls):
         return [field(name, name, MISSING) for name in written[cls]]

@@ -61,11 +61,13 @@ def _formatted(format: str, expected: str, pattern: str, parse: Callable[[str], 
 # The copy keeps a tool that changes its argument from changing the history.
 ANYTHING = Shape({}, to_plain, "any JSON value", lambda _: True, hashable=False)
 INT_OR_FLOAT = scalar({"type": "number"}, "a number", is_number, lambda number: number)
+_NULL = scalar({"type": "null"}, "null", lambda value: value is None, lambda _: None)
 
 SCALARS: dict[Any, Shape] = {
     Any: ANYTHING,
     object: ANYTHING,
-    type(None): scalar({"type": "null"}, "null", lambda value: value is None, lambda _: None),
+    None: _NULL,
+    type(None): _NULL,
     bool: scalar({"type": "boolean"}, "true or false", lambda value: isinstance(value, bool), bool),
     int: scalar({"type": "integer"}, "an integer", _is_integer, int),
     float: scalar({"type": "number"}, "a number", is_number, _to_float),

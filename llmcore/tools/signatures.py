@@ -15,7 +15,7 @@ from llmcore.values import JSONObject
 from .compiler import Compiler
 from .context import ServiceMarker, ToolContext
 from .docstrings import read_docstring
-from .hints import Scope, scope_of, split_annotated
+from .hints import Scope, split_annotated
 from .plain import to_plain
 from .pydantic_types import is_constraint
 from .records import MISSING, Field, resolve_annotation
@@ -161,7 +161,7 @@ def _parameters(function: Any, *, variadic: bool = False) -> tuple[list[Paramete
     # What a partial fixed by keyword stays fixed: the model must not be able to replace a user id, say.
     fixed = {name for layer in layers if isinstance(layer, functools.partial) for name in layer.keywords}
     written = next((inspect.unwrap(layer) for layer in reversed(layers) if inspect.isfunction(layer)), None)
-    return [each for each in parameters if each.name not in fixed], scope_of(written) if written else Scope()
+    return [each for each in parameters if each.name not in fixed], Scope(written)
 
 
 def _label(parameter: Parameter) -> str:
