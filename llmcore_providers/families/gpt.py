@@ -9,6 +9,8 @@ O_SERIES = r"(?:^|[/.:])(?:o\d(?:-|$)|codex-mini)"
 GPT_5_ONWARD = r"gpt-[5-9](?!\d)"
 GPT_5_6_ONWARD = r"gpt-(?:5\.(?:[6-9]|\d\d)|[6-9](?!\d))"
 FIRST_O_SERIES = r"(?:^|[/.:])o1-(?:mini|preview)"
+CHAT_ONLY = rf"{FIRST_O_SERIES}|gpt-(?:4o-(?:mini-)?)?audio|gpt-.*-search-(?:preview|api)"
+READS_IMAGES = rf"^(?!.*(?:{CHAT_ONLY}|o3-mini|codex-spark|realtime)).*(?:gpt-4(?:o|\.\d)|{GPT_5_ONWARD}|{O_SERIES})"
 
 _REASONER = rf"{O_SERIES}|(?!gpt-5-chat){GPT_5_ONWARD}"
 _ALWAYS_ON = r"gpt-(?:6-astra|6\.1-(?:sol|astra)|6\.[2-9]|[7-9](?!\d))"
@@ -44,10 +46,17 @@ GPT: tuple[Correction, ...] = (
     Correction(FIRST_O_SERIES, {"native": {"system_role": "user"}}),
     Correction(r"gpt-6-luna|gpt-6\.3-astra", {"native": {"stop_sequences": False}}),
     Correction(r"gpt-6\.3-astra", {"input_modalities": ("text", "image", "pdf", "audio")}, "openai-responses"),
-    Correction(
-        rf"gpt-4|{GPT_5_ONWARD}|{O_SERIES}",
-        {"native": {"tool_result_media": ("image", "pdf", "audio")}},
-        "openai-responses",
-    ),
+    Correction(READS_IMAGES, {"native": {"tool_result_media": ("image", "pdf", "audio")}}, "openai-responses"),
 )
 """Corrections for any provider that serves these models."""
+
+GPT_AT_OPENAI: tuple[Correction, ...] = (
+    Correction("", {"caching": "implicit"}),
+    Correction("", {"hosted_tools": True}, "openai-responses"),
+    # A model that reads images reads PDFs too, which the catalog says of only some.
+    Correction(rf"^(?!.*{GPT_5_6_ONWARD}){READS_IMAGES}", {"input_modalities": ("text", "image", "pdf")}),
+    Correction(rf"^(?!.*(?:-pro|deep-research)){READS_IMAGES}", {"structured_output": True}),
+    Correction(r"gpt-4o-2024-05-13|chatgpt-4o", {"structured_output": False}),
+    Correction(r"gpt-(?:4o-(?:mini-)?)?audio", {"input_modalities": ("text", "audio")}, "openai-chat"),
+)
+"""What also holds on OpenAI's and Azure's own servers."""

@@ -4,14 +4,13 @@ Each patch says for itself where it applies, so any provider may include them al
 for what changes the effort, then those that depend on it.
 """
 
-import hashlib
 import re
 from functools import partial, reduce
 from typing import Any
 
 import attrs
 
-from llmcore import Cache, Request, UnsupportedCapabilityError
+from llmcore import JSON, Cache, Request, ToolDefinition, UnsupportedCapabilityError
 from llmcore.provider import Context, Draft, Patch, Slot, When
 from llmcore_providers.families.gpt import GPT_5_6_ONWARD, GPT_5_ONWARD, O_SERIES
 from llmcore_providers.protocols.openai_schema import object_root, with_array_items
@@ -27,8 +26,6 @@ _BREAKPOINTS = When.provider("openai") & When.id_matches(GPT_5_6_ONWARD)
 
 _PENALTIES = ("frequency_penalty", "presence_penalty")
 _SAMPLING = ("temperature", "top_p", *_PENALTIES, "logit_bias", "logprobs", "top_logprobs")
-_LONGEST_CACHE_KEY = 64
-_DEFAULT_CACHE_TTL = 30 * 60
 
 
 def without(draft: Draft[Any], *keys: str) -> Draft[Any]:
@@ -108,35 +105,40 @@ def _system_role(draft: Draft[Any], context: Context) -> Draft[Any]:
 
 def _within_limits(draft: Draft[Any], _: Context) -> Draft[Any]:
     return (
-        draft.remove("top_k")
-        .rewrite("temperature", using=partial(min, 2))
+        draft.rewrite("temperature", using=partial(min, 2))
         .rewrite("max_output_tokens", using=partial(max, 16))
         .rewrite("stop", using=lambda stops: stops[:4])
     )
 
 
-def _cache_key(draft: Draft[Any], context: Context) -> Draft[Any]:
-    cache = context.request.cache
-    if isinstance(cache, Cache) and cache.key:
-        draft = draft.default(Slot.CACHE, {"prompt_cache_key": cache.key})
-    return draft.rewrite(
-        "prompt_cache_key",
-        using=lambda key: key if len(key) <= _LONGEST_CACHE_KEY else hashlib.sha256(ascii(key).encode()).hexdigest(),
-    )
+def outlasts_default_cache(ttl: float | None) -> bool:
+    """Whether a cache entry needs OpenAI's longer lifetime, 12 hours, rather than its usual 30 minutes."""
+    return ttl is not None and ttl > 30 * 60
+
+
+def _as_breakpoints(message: dict[str, JSON]) -> dict[str, JSON]:
+    def respelled(holder: dict[str, JSON], marker: dict[str, JSON]) -> dict[str, JSON]:
+        rest = {key: value for key, value in holder.items() if key != "cache_control"}
+        return rest | marker if "cache_control" in holder else holder
+
+    markers = {"content": {"prompt_cache_breakpoint": {"mode": "explicit"}}, "tool_calls": {}}
+    lists = (key for key in markers if isinstance(message.get(key), list))
+    return message | {key: [respelled(holder, markers[key]) for holder in message[key]] for key in lists}
 
 
 def _markers_on_request(request: Request, _: Context) -> Request:
     if request.cache == "none":
         return request
     cache = request.cache if isinstance(request.cache, Cache) else Cache(system=False, messages=False)
-    return attrs.evolve(request, cache=attrs.evolve(cache, tools=False))
+    tools = [attrs.evolve(tool, cache=None) if isinstance(tool, ToolDefinition) else tool for tool in request.tools]
+    return attrs.evolve(request, tools=tools, cache=attrs.evolve(cache, tools=False))
 
 
 def _cache_options(draft: Draft[Any], context: Context) -> Draft[Any]:
     cache = context.request.cache
     if cache == "none":
         return draft.default(Slot.CACHE, {"prompt_cache_options": {"mode": "explicit"}})
-    if isinstance(cache, Cache) and (cache.ttl or 0) > _DEFAULT_CACHE_TTL:
+    if isinstance(cache, Cache) and outlasts_default_cache(cache.ttl):
         return draft.default(Slot.CACHE, {"prompt_cache_options": {"ttl": "12h"}})
     return draft
 
@@ -216,7 +218,7 @@ OPENAI_PATCHES: tuple[Patch, ...] = (
     ),
     Patch.target(
         "target.openai.clamp-tuning",
-        reason="OpenAI takes no top_k, a temperature up to 2, four stop sequences, and on Responses 16 tokens or more.",
+        reason="OpenAI takes a temperature up to 2, four stop sequences, and on Responses 16 tokens or more.",
         when=AT_OPENAI,
         apply=_within_limits,
     ),
@@ -227,10 +229,10 @@ OPENAI_PATCHES: tuple[Patch, ...] = (
         apply=lambda draft, _: draft if draft.get("tools") else draft.remove("parallel_tool_calls"),
     ),
     Patch.target(
-        "target.openai.prompt-cache-key",
-        reason="Requests with the same key, of at most 64 characters, reach the same cache.",
-        when=AT_OPENAI | (_RESPONSES & When.provider("xai")),
-        apply=_cache_key,
+        "target.openai-chat.cache-breakpoints",
+        reason="OpenAI spells a cache marker as prompt_cache_breakpoint, and takes it only on content.",
+        when=_CHAT & _BREAKPOINTS,
+        apply=lambda draft, _: draft.rewrite("messages", using=lambda messages: list(map(_as_breakpoints, messages))),
     ),
     Patch.request(
         "request.openai.breakpoints-on-request",

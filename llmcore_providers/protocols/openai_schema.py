@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from llmcore import JSON, JSONObject
+from llmcore import JSON, JSONObject, OutputSchema
 
 from .content import json_text
 
@@ -25,6 +25,13 @@ _STRICT_FORMATS = ("date-time", "time", "date", "duration", "email", "hostname",
 _LOOKAROUND = re.compile(r"\(\?<?[=!]")
 _MAX_DEPTH, _MAX_PROPERTIES, _MAX_ENUM_VALUES = 10, 5000, 1000
 _TYPE_NAMES = {str: "string", bool: "boolean", int: "integer", float: "number", type(None): "null"}
+
+
+def output_format(output: OutputSchema) -> dict[str, Any]:
+    """The `name`, `schema` and `strict` of a `json_schema` format: strict if the schema has a strict form."""
+    strict = strict_schema(output.schema)
+    name = re.sub(r"[^A-Za-z0-9_-]", "_", output.name)[:64] or "output"
+    return {"name": name, "schema": strict or dict(output.schema), "strict": strict is not None}
 
 
 def strict_schema(schema: JSONObject) -> dict[str, Any] | None:

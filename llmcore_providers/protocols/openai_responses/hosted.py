@@ -21,9 +21,11 @@ from llmcore import (
 )
 from llmcore.provider import Context
 
-_ENVELOPE = frozenset({"type", "id", "call_id", "status", "created_by", "fingerprint"})
+_ENVELOPE = frozenset({"type", "id", "call_id", "status", "created_by", "fingerprint", "encrypted_content"})
 _OUTCOME = frozenset({"results", "result", "outputs", "output", "tools", "sources", "error"})
 _CALLS_BY_OTHER_NAMES = ("program", "mcp_list_tools", "mcp_approval_request")
+# What the server adds to the conversation unasked. Each is a result without a call.
+_NOTES = ("compaction", "current_time_reminder", "reasoning_deadline")
 
 # What each type of item takes as input beside its type and id, which is less than it has as output.
 _INPUT_FIELDS = {
@@ -40,17 +42,17 @@ _INPUT_FIELDS = {
     "program_output": ("status", "call_id", "result"),
     "clock_call": ("call_id",),
     "clock_call_output": ("call_id", "output"),
+    "compaction": ("encrypted_content",),
+    "current_time_reminder": ("current_time",),
+    "reasoning_deadline": ("deadline", "reason"),
 }
 
 
-def is_hosted(item: JSONObject) -> bool:
-    """Whether an item that is no function call belongs to a hosted tool."""
-    return bool(item["type"].endswith(("_call", "_output")) or item["type"] in _CALLS_BY_OTHER_NAMES)
-
-
 def hosted_events(item: JSONObject, last_call_id: str, context: Context) -> Iterator[TurnEvent]:
-    """The events for a finished item. An output that names no call answers the one with `last_call_id`."""
+    """The events for a finished item, if any. An output that names no call answers the one with `last_call_id`."""
     kind = item["type"]
+    if not (kind.endswith(("_call", "_output")) or kind in (*_CALLS_BY_OTHER_NAMES, *_NOTES)):
+        return
     name = kind.removesuffix("_output").removesuffix("_call")
     fields = {key: value for key, value in item.items() if key not in _ENVELOPE}
     failed = item.get("status") == "failed" or bool(item.get("error"))
@@ -58,8 +60,8 @@ def hosted_events(item: JSONObject, last_call_id: str, context: Context) -> Iter
         fields |= {"sources": action["sources"], "action": {key: action[key] for key in action if key != "sources"}}
     stamp = context.stamp(**_for_replay({**item, **fields}))
 
-    if kind.endswith("_output"):
-        id = item.get("call_id") or last_call_id
+    if kind.endswith("_output") or kind in _NOTES:
+        id = item.get("call_id") or (last_call_id if kind not in _NOTES else None) or item.get("id") or name
         yield HostedToolResultEvent(HostedToolResult(id, name, fields, failed, provider_metadata=stamp))
         return
     id = item.get("call_id") or item.get("id") or name

@@ -1,7 +1,6 @@
 """A portable request as the body of `POST /responses`."""
 
 import mimetypes
-import re
 from collections.abc import Iterable, Iterator
 from typing import Any, TypeAlias
 
@@ -11,7 +10,6 @@ from llmcore import (
     HostedToolResult,
     Media,
     Message,
-    OutputSchema,
     Part,
     ReasoningPart,
     Request,
@@ -22,6 +20,7 @@ from llmcore import (
     ToolResult,
 )
 from llmcore.provider import Context, Fragment, Slot
+from llmcore_providers.patches.openai import outlasts_default_cache
 from llmcore_providers.protocols.content import (
     arguments_object,
     base64_text,
@@ -31,11 +30,10 @@ from llmcore_providers.protocols.content import (
     result_parts,
     result_text,
 )
-from llmcore_providers.protocols.openai_schema import strict_schema
+from llmcore_providers.protocols.openai_schema import output_format
 
 Item: TypeAlias = dict[str, Any]
 
-_DEFAULT_CACHE_TTL = 30 * 60
 _AUDIO_TYPES = {"audio/mp3": "audio/mpeg", "audio/x-wav": "audio/wav", "audio/wave": "audio/wav"}
 
 
@@ -59,7 +57,9 @@ def lower(request: Request, context: Context) -> Iterator[Fragment]:
     if context.capabilities.encrypted_reasoning:
         yield Fragment(Slot.EXTENSIONS, {"include": ["reasoning.encrypted_content"]})
     if request.output:
-        yield Fragment(Slot.RESPONSE_FORMAT, {"text": {"format": _format(request.output)}})
+        yield Fragment(
+            Slot.RESPONSE_FORMAT, {"text": {"format": {"type": "json_schema", **output_format(request.output)}}}
+        )
 
 
 def _given(**fields: object) -> Item:
@@ -97,12 +97,6 @@ def _tool_choice(request: Request) -> str | Item | None:
     return {"type": "allowed_tools", "mode": "required", "tools": [{"type": hosted.config.get("type")}]}
 
 
-def _format(output: OutputSchema) -> Item:
-    strict = strict_schema(output.schema)
-    name = re.sub(r"[^a-zA-Z0-9_-]", "_", output.name)[:64] or "output"
-    return {"type": "json_schema", "name": name, "schema": strict or dict(output.schema), "strict": bool(strict)}
-
-
 def _history(messages: Iterable[Message], context: Context) -> Iterator[Item]:
     callers: dict[str, Item | None] = {}
     for message in messages:
@@ -126,17 +120,20 @@ def _message(role: str, content: Iterable[Part], context: Context) -> Item:
 
 
 def _output(result: ToolResult, context: Context) -> str | list[Item]:
+    parts, text = result_parts(result), result_text(result)
+    if result.is_error and text[:5].lower() != "error":  # There is no field to say that a tool failed.
+        parts, text = (Text("Error:"), *parts), f"Error: {text}"
     # Where there are markers, the form must not depend on them, because they move as the history grows.
     if not result.media and context.capabilities.caching != "markers":
-        return result_text(result)
-    *earlier, last = (_part(part, context) for part in result_parts(result))
+        return text
+    *earlier, last = (_part(part, context) for part in parts)
     return [*earlier, _marked(last, result)]
 
 
 def _marked(native: Item, part: Text | Media | ToolResult) -> Item:
     if part.cache is None:
         return native
-    ttl = "12h" if (part.cache.ttl or 0) > _DEFAULT_CACHE_TTL else None
+    ttl = "12h" if outlasts_default_cache(part.cache.ttl) else None
     return {**native, "prompt_cache_breakpoint": _given(mode="explicit", ttl=ttl)}
 
 

@@ -32,20 +32,13 @@ from llmcore.provider import (
     mend_text,
 )
 
-from .hosted import hosted_events, is_hosted
+from .hosted import hosted_events
 from .native import AnyItem
 
 _CUT_SHORT: dict[str | None, FinishReason] = {
     "max_output_tokens": "length",
     "max_tokens": "length",
     "content_filter": "content-filter",
-}
-# The model's private state, which goes back as reasoning does: the fields that each type takes as input.
-_STATE_FIELDS = {
-    "reasoning": ("summary", "content", "encrypted_content"),
-    "compaction": ("encrypted_content",),
-    "reasoning_deadline": ("deadline", "reason"),
-    "current_time_reminder": ("current_time",),
 }
 
 
@@ -153,12 +146,12 @@ def _finish_item(state: ResponsesState, key: Hashable, item: JSONObject) -> None
     elif kind == "function_call":
         _complete_arguments(state, key, item.get("arguments"))
         state.keep(key, "tool-input", **_present(item, "id", "namespace", "caller"))
-    elif kind in _STATE_FIELDS:
-        if key not in state.streamed and kind == "reasoning":
+    elif kind == "reasoning":
+        if key not in state.streamed:
             for piece in (*(item.get("summary") or ()), *(item.get("content") or ())):
                 state.reasoning(key, piece.get("text") or "")
-        state.keep(key, "reasoning", item=_present(item, "type", "id", *_STATE_FIELDS[kind]))
-    elif is_hosted(item):
+        state.keep(key, "reasoning", item=_present(item, "type", "id", "summary", "content", "encrypted_content"))
+    else:
         for event in hosted_events(mend_json(item), state.open_hosted_call, state.context):
             state.emit(event)
             if isinstance(event, HostedToolCallEvent | HostedToolResultEvent):

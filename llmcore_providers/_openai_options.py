@@ -1,0 +1,126 @@
+"""The options and hosted tools that OpenAI and Azure share."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Literal, TypedDict
+
+from llmcore import HostedTool, InvalidRequestError, JSONObject
+from llmcore.provider import Context, Fragment, Slot
+
+
+class _ResponsesOnly(TypedDict, total=False):
+    context_management: Sequence[Mapping[str, Any]]
+    conversation: str
+    include: list[str]
+    max_tool_calls: int
+    previous_response_id: str
+    truncation: Literal["auto", "disabled"]
+
+
+class _ChatOnly(TypedDict, total=False):
+    logit_bias: Mapping[str, int]
+    prediction: Mapping[str, Any]
+    web_search_options: Mapping[str, Any]
+
+
+class OpenAIOptions(_ResponsesOnly, _ChatOnly, total=False):
+    """What `provider=` takes on OpenAI and Azure, under the API's own names.
+
+    `context_management`, `conversation`, `include`, `max_tool_calls`, `previous_response_id` and `truncation` exist
+    only on Responses, and `logit_bias`, `prediction` and `web_search_options` only on Chat. The rest work on both.
+    """
+
+    metadata: Mapping[str, str]
+    moderation: Mapping[str, Any]
+    parallel_tool_calls: bool
+    prompt_cache_key: str
+    prompt_cache_options: Mapping[str, Any]
+    prompt_cache_retention: Literal["in_memory", "24h"]
+    safety_identifier: str
+    service_tier: str
+    store: bool
+    user: str
+    verbosity: Literal["low", "medium", "high"]
+
+
+_ONLY_ON = {"openai-responses": _ResponsesOnly.__optional_keys__, "openai-chat": _ChatOnly.__optional_keys__}
+
+
+def lower_options(options: JSONObject, context: Context) -> Iterator[Fragment]:
+    """The options as the turn's protocol spells them. Raises `InvalidRequestError` for one that it does not have."""
+    for protocol, names in _ONLY_ON.items():
+        if protocol != context.protocol and (misplaced := sorted(options.keys() & names)):
+            raise InvalidRequestError(
+                f"the provider option {misplaced[0]!r} does not exist on {context.protocol}; use protocol={protocol!r}"
+            )
+    body = dict(options)
+    if context.protocol == "openai-responses" and "verbosity" in body:
+        body["text"] = {"verbosity": body.pop("verbosity")}
+    yield Fragment(Slot.EXTENSIONS, body)
+
+
+def hosted_tool(name: str, providers: Sequence[str], **settings: object) -> HostedTool:
+    """A hosted tool of the Responses protocol, with the settings that are not `None`."""
+    given = {key: value for key, value in settings.items() if value is not None}
+    return HostedTool(name, providers, "openai-responses", {"type": name, **given})
+
+
+def listed(names: str | Sequence[str] | None) -> list[str] | None:
+    """One name or several, as a list."""
+    return None if names is None else [names] if isinstance(names, str) else list(names)
+
+
+_PROVIDERS = ("openai", "azure")
+
+
+class OpenAITools:
+    """Tools that OpenAI and Azure run themselves, on the Responses protocol."""
+
+    def web_search(
+        self,
+        *,
+        allowed_domains: Sequence[str] | None = None,
+        search_context_size: Literal["low", "medium", "high"] | None = None,
+        user_location: Mapping[Literal["city", "country", "region", "timezone"], str] | None = None,
+        external_web_access: bool | None = None,
+    ) -> HostedTool:
+        """Search the web. With `external_web_access=False`, only pages that OpenAI already has."""
+        return hosted_tool(
+            "web_search",
+            _PROVIDERS,
+            filters=None if allowed_domains is None else {"allowed_domains": listed(allowed_domains)},
+            search_context_size=search_context_size,
+            user_location=dict(user_location.items()) | {"type": "approximate"} if user_location else None,
+            external_web_access=external_web_access,
+        )
+
+    def file_search(
+        self,
+        vector_store_ids: Sequence[str],
+        *,
+        max_num_results: int | None = None,
+        filters: JSONObject | None = None,
+        ranking_options: JSONObject | None = None,
+    ) -> HostedTool:
+        """Search the files in these vector stores."""
+        return hosted_tool(
+            "file_search",
+            _PROVIDERS,
+            vector_store_ids=listed(vector_store_ids),
+            max_num_results=max_num_results,
+            filters=filters,
+            ranking_options=ranking_options,
+        )
+
+    def code_interpreter(
+        self,
+        container: str | None = None,
+        *,
+        file_ids: Sequence[str] | None = None,
+        memory_limit: Literal["1g", "4g", "16g", "64g"] | None = None,
+    ) -> HostedTool:
+        """Run Python in the container with this id, or else in a new one with these files and this much memory."""
+        settings = {"file_ids": listed(file_ids), "memory_limit": memory_limit}
+        given = {name: value for name, value in settings.items() if value is not None}
+        if container and given:
+            raise InvalidRequestError(f"{' and '.join(given)} cannot be set for an existing container", stage="options")
+        return hosted_tool("code_interpreter", _PROVIDERS, container=container or {"type": "auto", **given})

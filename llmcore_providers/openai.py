@@ -1,0 +1,33 @@
+"""OpenAI's own API."""
+
+import re
+from typing import TYPE_CHECKING
+
+from llmcore.provider import Correction, Provider
+
+from ._openai_options import OpenAIOptions, OpenAITools, lower_options
+from .catalog import Catalog
+from .families.gpt import CHAT_ONLY, GPT, GPT_5_6_ONWARD, GPT_AT_OPENAI
+from .patches.openai import OPENAI_PATCHES
+from .protocols.openai_chat import OPENAI_CHAT
+from .protocols.openai_responses import OPENAI_RESPONSES
+
+if TYPE_CHECKING:
+    from .catalog.ids import OpenaiId
+
+__all__ = ["OpenAI", "OpenAIOptions", "OpenAITools"]
+
+OpenAI: Provider["OpenaiId", OpenAIOptions, OpenAITools] = Provider.define(
+    "openai",
+    protocols=[OPENAI_RESPONSES, OPENAI_CHAT],
+    protocol_for=lambda family: OPENAI_CHAT.id if re.search(CHAT_ONLY, family) else OPENAI_RESPONSES.id,
+    base_url="https://api.openai.com/v1",
+    env=["OPENAI_API_KEY"],
+    options=OpenAIOptions,
+    lower_options=lower_options,
+    catalog=Catalog("openai"),
+    corrections=[*GPT, *GPT_AT_OPENAI, Correction(GPT_5_6_ONWARD, {"caching": "markers"})],
+    patches=OPENAI_PATCHES,
+    tools=OpenAITools(),
+)
+"""GPT models, with a key from `OPENAI_API_KEY`. They are on Responses, except the few that only Chat serves."""
