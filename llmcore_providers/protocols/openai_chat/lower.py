@@ -41,7 +41,7 @@ def lower(request: Request, context: Context) -> Iterator[Fragment]:
     yield Fragment(
         Slot.MESSAGES, {"messages": [m for message in request.messages for m in _messages(message, context)]}
     )
-    yield from _tools(request)
+    yield from _tools(request, context)
     settings = {name: getattr(request, name) for name in _SETTINGS}
     yield Fragment(Slot.GENERATION, {"stream": True, **settings, "stop": list(request.stop or ()) or None})
     if request.reasoning:
@@ -83,7 +83,8 @@ def _assistant(message: Message, context: Context) -> list[dict[str, Any]]:
 
 def _call(call: ToolCall, context: Context) -> dict[str, Any]:
     function = {"name": call.name, "arguments": json_text(arguments_object(call))}
-    return {"id": call.id, "type": "function", "function": function} | _extra_content(call, context) | _mark(call.cache)
+    spelled = {"id": call.id, "type": "function", "function": function}
+    return spelled | _extra_content(call, context) | _marker(call.cache, context, on_content=False)
 
 
 def _extra_content(holder: Message | ToolCall, context: Context) -> dict[str, Any]:
@@ -110,7 +111,7 @@ def _prose(texts: Sequence[Text], context: Context, separator: str = "\n\n") -> 
 
 def _part(part: Text | Media, context: Context) -> dict[str, Any]:
     spelled = {"type": "text", "text": part.text} if isinstance(part, Text) else _media(part, context)
-    return spelled | _mark(part.cache)
+    return spelled | _marker(part.cache, context)
 
 
 def _media(media: Media, context: Context) -> dict[str, Any]:
@@ -133,18 +134,23 @@ def _media(media: Media, context: Context) -> dict[str, Any]:
     raise cannot_carry(media, context)
 
 
-def _mark(hint: CacheHint | None) -> dict[str, Any]:
+def _marker(hint: CacheHint | None, context: Context, *, on_content: bool = True) -> dict[str, Any]:
+    """OpenAI has breakpoints of its own, on content alone. Every other host takes Anthropic's markers."""
     if hint is None:
         return {}
-    return {"cache_control": {"type": "ephemeral"} | ({"ttl": "1h"} if hint.ttl and hint.ttl > 300 else {})}
+    minutes = (hint.ttl or 0) / 60
+    if context.provider not in ("openai", "azure"):
+        return {"cache_control": {"type": "ephemeral"} | ({"ttl": "1h"} if minutes > 5 else {})}
+    spelled = {"mode": "explicit"} | ({"ttl": "12h"} if minutes > 30 else {})
+    return {"prompt_cache_breakpoint": spelled} if on_content else {}
 
 
-def _tools(request: Request) -> Iterator[Fragment]:
+def _tools(request: Request, context: Context) -> Iterator[Fragment]:
     tools = []
     for tool in request.tools:
         if isinstance(tool, ToolDefinition):
             function = {"name": tool.name, "description": tool.description, "parameters": dict(tool.input_schema)}
-            tools.append({"type": "function", "function": function} | _mark(tool.cache))
+            tools.append({"type": "function", "function": function} | _marker(tool.cache, context, on_content=False))
         elif "type" in tool.config:
             tools.append(dict(tool.config))
         else:  # Such as `web_search_options`, which is a field of the body.

@@ -14,6 +14,7 @@ class CacheControl(TypedDict):
 
 class _Cacheable(TypedDict, total=False):
     cache_control: CacheControl
+    prompt_cache_breakpoint: dict[str, str]
 
 
 class Link(TypedDict):
@@ -44,10 +45,10 @@ class VideoPart(_Cacheable):
 
 
 class AudioPart(_Cacheable):
-    """Base64 `data` in a named `format`."""
+    """Base64 `data` in a named `format`, or for Mistral the base64 alone."""
 
     type: Literal["input_audio"]
-    input_audio: dict[str, str]
+    input_audio: dict[str, str] | str
 
 
 class FilePart(_Cacheable):

@@ -1,0 +1,28 @@
+"""What a gateway needs to serve the models of every maker."""
+
+from llmcore.provider import Correction, Patch
+from llmcore_providers.families.claude import CLAUDE
+from llmcore_providers.families.gemini import GEMINI_MODELS
+from llmcore_providers.families.gpt import GPT
+from llmcore_providers.families.grok import GROK
+from llmcore_providers.families.open_models import LEVELS, OPEN_MODELS
+from llmcore_providers.patches.claude import CLAUDE_PATCHES
+from llmcore_providers.patches.openai import OPENAI_PATCHES
+from llmcore_providers.protocols.gemini import SANITIZE_JSON_SCHEMA
+
+EVERY_FAMILY: tuple[Correction, ...] = (
+    *OPEN_MODELS,
+    *GPT,
+    *GROK,
+    *CLAUDE,
+    *GEMINI_MODELS,
+    # A gateway moves a later system message to the front for these, which changes its meaning and loses the cache.
+    Correction("claude|gemini", {"native": {"system_messages": False}}, "openai-chat"),
+    Correction("claude|gemini", {"native": {"system_messages": False}}, "openai-responses"),
+    # Only Messages can say how these stop thinking.
+    Correction(r"claude-sonnet-(5[.-][5-9]|latest)", {"reasoning_efforts": (*LEVELS, "xhigh", "max")}, "openai-chat"),
+)
+FAMILY_PATCHES: tuple[Patch, ...] = (*OPENAI_PATCHES, *CLAUDE_PATCHES, SANITIZE_JSON_SCHEMA)
+
+CLAUDE_MARKERS = Correction("claude", {"caching": "markers"}, "openai-chat")
+"""For a gateway that passes cache markers on. Claude caches nothing without them."""

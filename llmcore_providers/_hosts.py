@@ -1,0 +1,55 @@
+"""What the modules of Chat hosts are made from."""
+
+import os
+from collections.abc import Callable, Mapping
+from typing import TypedDict
+
+from llmcore import InvalidRequestError
+from llmcore.provider import Correction, Model
+from llmcore_providers.catalog import Catalog
+from llmcore_providers.families.open_models import LEVELS, OPEN_MODELS
+
+
+class ChatOptions(TypedDict, total=False):
+    """The fields of OpenAI's that most hosts take, and that no portable option covers."""
+
+    logit_bias: dict[str, float]
+    parallel_tool_calls: bool
+    user: str
+
+
+class SamplingOptions(ChatOptions, total=False):
+    """Those, and the sampling settings that servers of open models add."""
+
+    min_p: float
+    repetition_penalty: float
+
+
+class LevelledCatalog(Catalog):
+    """The catalog of a host that takes an effort for every model that reasons, whatever its family."""
+
+    def __getitem__(self, id: str) -> Mapping[str, object]:
+        facts = super().__getitem__(id)
+        return {**facts, "reasoning_efforts": LEVELS} if facts.get("reasoning") else facts
+
+
+LOCAL_SERVER: tuple[Correction, ...] = (
+    *OPEN_MODELS,
+    # A schema becomes a grammar for the whole reply, which works for any model but leaves no way to call a tool.
+    Correction("", {"structured_output": True, "structured_output_with_tools": False}),
+    # The chat template is the model's own, and many reject a system message anywhere but first.
+    Correction("", {"native": {"system_messages": False}}),
+)
+
+
+def url_from(variable: str) -> Callable[[Model], str]:
+    """A `base_url` that is read from the environment when it is needed."""
+
+    def base_url(model: Model) -> str:
+        if url := os.environ.get(variable, "").strip():
+            return url
+        raise InvalidRequestError(
+            f"{model.provider.id} has no address; set {variable}, or pass base_url to configure()", stage="prepare"
+        )
+
+    return base_url

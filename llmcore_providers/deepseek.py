@@ -1,0 +1,38 @@
+"""DeepSeek."""
+
+from typing import TYPE_CHECKING, TypedDict
+
+from llmcore.provider import Correction, Provider
+from llmcore_providers.catalog import Catalog
+from llmcore_providers.families.open_models import OPEN_MODELS
+from llmcore_providers.patches.chat_hosts import NO_THINKING_WITH_FORCED_TOOL, THINKING_TYPE
+from llmcore_providers.protocols.openai_chat import OPENAI_CHAT
+from llmcore_providers.protocols.openai_responses import OPENAI_RESPONSES
+
+if TYPE_CHECKING:
+    from llmcore_providers.catalog.ids import DeepseekId
+
+
+class DeepSeekOptions(TypedDict, total=False):
+    """What `provider=` takes. Each goes into the body as it is."""
+
+    logprobs: bool
+    top_logprobs: int
+
+
+DeepSeek: Provider["DeepseekId", DeepSeekOptions] = Provider.define(
+    "deepseek",
+    protocols=[OPENAI_CHAT, OPENAI_RESPONSES],
+    base_url="https://api.deepseek.com",
+    env=["DEEPSEEK_API_KEY"],
+    options=DeepSeekOptions,
+    catalog=Catalog("deepseek"),
+    corrections=[
+        *OPEN_MODELS,
+        Correction("", {"caching": "implicit"}),
+        # Its Chat endpoint can ask for JSON, but takes no schema.
+        Correction("", {"structured_output": False}, "openai-chat"),
+        Correction("deepseek-reasoner", {"forced_tools": False}),
+    ],
+    patches=[THINKING_TYPE, NO_THINKING_WITH_FORCED_TOOL],
+)

@@ -1,0 +1,80 @@
+"""GitHub Copilot: Claude on Messages, GPT-5 and later on Responses, and the rest on Chat."""
+
+import re
+from typing import TYPE_CHECKING, Any
+
+from llmcore import Media, Message, ToolResult
+from llmcore.provider import Context, Draft, HttpRequest, Patch, Provider, When
+from llmcore_providers._gateways import CLAUDE_MARKERS, EVERY_FAMILY, FAMILY_PATCHES
+from llmcore_providers._hosts import ChatOptions
+from llmcore_providers.catalog import Catalog
+from llmcore_providers.protocols.anthropic_messages import ANTHROPIC_MESSAGES
+from llmcore_providers.protocols.openai_chat import OPENAI_CHAT
+from llmcore_providers.protocols.openai_chat.patches import each_message
+from llmcore_providers.protocols.openai_responses import OPENAI_RESPONSES
+
+if TYPE_CHECKING:
+    from llmcore_providers.catalog.ids import GithubCopilotId
+
+
+def _protocol_for(family: str) -> str:
+    if "claude" in family:
+        return ANTHROPIC_MESSAGES.id
+    return OPENAI_RESPONSES.id if re.match(r"gpt-[5-9]", family) else OPENAI_CHAT.id
+
+
+def _has_image(message: Message) -> bool:
+    parts = (inner for part in message.content for inner in (part.media if isinstance(part, ToolResult) else [part]))
+    return any(isinstance(part, Media) and part.modality == "image" for part in parts)
+
+
+def _describe_turn(request: HttpRequest, context: Context) -> HttpRequest:
+    # The history as it was given: repairs can add user messages that no user wrote.
+    roles = [message.role for message in context.original.messages if message.role != "system"]
+    headers = {"x-initiator": "user" if roles[-1:] == ["user"] else "agent"}
+    if any(map(_has_image, context.request.messages)):
+        headers["copilot-vision-request"] = "true"
+    return HttpRequest(request.url, {**headers, **request.headers}, request.body)
+
+
+def _marker_on_message(message: dict[str, Any]) -> dict[str, Any]:
+    lists = {key: message[key] for key in ("content", "tool_calls") if isinstance(message.get(key), list)}
+    if not any("cache_control" in item for items in lists.values() for item in items):
+        return message
+    unmarked = {key: list(map(_unmarked, items)) for key, items in lists.items()}
+    return message | unmarked | {"copilot_cache_control": {"type": "ephemeral"}}
+
+
+def _unmarked(item: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in item.items() if key != "cache_control"}
+
+
+def _respell_markers(draft: Draft[Any], _: Context) -> Draft[Any]:
+    return each_message(draft, _marker_on_message).rewrite("tools", using=lambda tools: list(map(_unmarked, tools)))
+
+
+_PATCHES = (
+    Patch.transport(
+        "transport.github-copilot.headers",
+        reason="Copilot bills a request by who began it, and rejects images that no header announces.",
+        apply=_describe_turn,
+    ),
+    OPENAI_CHAT.patch(
+        "target.github-copilot.cache-control",
+        reason="On Chat, Copilot takes a cache marker on the message, as copilot_cache_control.",
+        when=When.id_includes("claude"),
+        apply=_respell_markers,
+    ),
+)
+
+GitHubCopilot: Provider["GithubCopilotId", ChatOptions] = Provider.define(
+    "github-copilot",
+    protocols=[OPENAI_CHAT, OPENAI_RESPONSES, ANTHROPIC_MESSAGES],
+    base_url="https://api.githubcopilot.com",
+    env=["GITHUB_TOKEN", "COPILOT_GITHUB_TOKEN"],
+    protocol_for=_protocol_for,
+    options=ChatOptions,
+    catalog=Catalog("github-copilot"),
+    corrections=[*EVERY_FAMILY, CLAUDE_MARKERS],
+    patches=[*FAMILY_PATCHES, *_PATCHES],
+)

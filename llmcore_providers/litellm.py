@@ -1,0 +1,29 @@
+"""A LiteLLM proxy, at `LITELLM_PROXY_API_BASE` or `LiteLLM.configure(base_url=...)`.
+
+If the proxy has its own name for a model, say which it is with `like=`.
+"""
+
+from typing import Any
+
+from llmcore.provider import Provider
+from llmcore_providers._gateways import CLAUDE_MARKERS, EVERY_FAMILY, FAMILY_PATCHES
+from llmcore_providers._hosts import ChatOptions, url_from
+from llmcore_providers.protocols.openai_chat import OPENAI_CHAT
+
+
+class LiteLLMOptions(ChatOptions, total=False):
+    """What `provider=` takes. Each goes into the body as it is."""
+
+    metadata: dict[str, Any]
+
+
+LiteLLM: Provider[str, LiteLLMOptions] = Provider.define(
+    "litellm",
+    protocols=[OPENAI_CHAT],
+    base_url=url_from("LITELLM_PROXY_API_BASE"),
+    env=["LITELLM_PROXY_API_KEY"],
+    key_required=False,
+    options=LiteLLMOptions,
+    corrections=[*EVERY_FAMILY, CLAUDE_MARKERS],
+    patches=FAMILY_PATCHES,
+)

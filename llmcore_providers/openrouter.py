@@ -1,0 +1,75 @@
+"""OpenRouter, a gateway to most models."""
+
+from typing import TYPE_CHECKING, Any
+
+from llmcore import HostedTool
+from llmcore.provider import Context, Correction, Draft, Provider, Slot, When
+from llmcore_providers._gateways import CLAUDE_MARKERS, EVERY_FAMILY, FAMILY_PATCHES
+from llmcore_providers._hosts import LevelledCatalog, SamplingOptions
+from llmcore_providers.patches.chat_hosts import REASONING_OBJECT
+from llmcore_providers.protocols.anthropic_messages import ANTHROPIC_MESSAGES
+from llmcore_providers.protocols.openai_chat import OPENAI_CHAT
+from llmcore_providers.protocols.openai_chat.patches import send_cache_key
+from llmcore_providers.protocols.openai_responses import OPENAI_RESPONSES
+
+if TYPE_CHECKING:
+    from llmcore_providers.catalog.ids import OpenrouterId
+
+
+class OpenRouterOptions(SamplingOptions, total=False):
+    """What `provider=` takes. Each goes into the body as it is."""
+
+    modalities: list[str]
+    models: list[str]
+    plugins: list[dict[str, Any]]
+    provider: dict[str, Any]
+    session_id: str
+    transforms: list[str]
+
+
+class OpenRouterTools:
+    """The tools that OpenRouter runs itself, for any model."""
+
+    def web_search(self, **parameters: Any) -> HostedTool:
+        """Search the web. The keywords are OpenRouter's own, such as `max_results`. Sources come back as citations."""
+        config = {"type": "openrouter:web_search", "parameters": parameters}
+        return HostedTool("web_search", ("openrouter",), OPENAI_CHAT.id, config)
+
+
+def _least_reasoning(draft: Draft[Any], _: Context) -> Draft[Any]:
+    return draft if draft.get("reasoning") else draft.write(Slot.REASONING, {"reasoning": {"effort": "minimal"}})
+
+
+_PATCHES = (
+    REASONING_OBJECT,
+    OPENAI_CHAT.patch(
+        "target.openrouter.prompt-cache-key",
+        reason="OpenRouter sends requests with the same key to the same host, where their cache is.",
+        apply=send_cache_key,
+    ),
+    OPENAI_CHAT.patch(
+        "target.small.openrouter-disable-reasoning",
+        reason="A small task asks for minimal reasoning even of a model whose efforts are not known.",
+        when=When.small(),
+        apply=_least_reasoning,
+        order=100,
+        opt_in=True,
+    ),
+)
+_MEDIA = {"video_parts": True, "file_urls": True, "any_audio_format": True}
+
+OpenRouter: Provider["OpenrouterId", OpenRouterOptions, OpenRouterTools] = Provider.define(
+    "openrouter",
+    protocols=[OPENAI_CHAT, OPENAI_RESPONSES, ANTHROPIC_MESSAGES],
+    base_url="https://openrouter.ai/api/v1",
+    env=["OPENROUTER_API_KEY"],
+    options=OpenRouterOptions,
+    catalog=LevelledCatalog("openrouter"),
+    corrections=[
+        *EVERY_FAMILY,
+        CLAUDE_MARKERS,
+        Correction("", {"hosted_tools": True, "native": _MEDIA}, OPENAI_CHAT.id),
+    ],
+    patches=[*FAMILY_PATCHES, *_PATCHES],
+    tools=OpenRouterTools(),
+)

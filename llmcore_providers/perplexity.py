@@ -1,0 +1,35 @@
+"""Perplexity's Sonar models. They always search the web, and their sources come back as citations."""
+
+from typing import TYPE_CHECKING, Any, Literal, TypedDict
+
+from llmcore.provider import Correction, Provider
+from llmcore_providers.catalog import Catalog
+from llmcore_providers.families.open_models import LEVELS, reasons
+from llmcore_providers.protocols.openai_chat import OPENAI_CHAT
+
+if TYPE_CHECKING:
+    from llmcore_providers.catalog.ids import PerplexityId
+
+
+class PerplexityOptions(TypedDict, total=False):
+    """What `provider=` takes. Each goes into the body as it is."""
+
+    disable_search: bool
+    search_domain_filter: list[str]
+    search_mode: Literal["web", "academic", "sec"]
+    search_recency_filter: Literal["hour", "day", "week", "month", "year"]
+    web_search_options: dict[str, Any]
+
+
+Perplexity: Provider["PerplexityId", PerplexityOptions] = Provider.define(
+    "perplexity",
+    protocols=[OPENAI_CHAT],
+    base_url="https://api.perplexity.ai",
+    env=["PERPLEXITY_API_KEY"],
+    options=PerplexityOptions,
+    catalog=Catalog("perplexity"),
+    corrections=[
+        Correction("sonar", {"tools": False, "structured_output": True, "native": {"system_messages": False}}),
+        reasons("deep-research", *LEVELS),
+    ],
+)

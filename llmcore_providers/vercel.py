@@ -1,0 +1,42 @@
+"""Vercel's AI Gateway."""
+
+from typing import TYPE_CHECKING, Any
+
+from llmcore.provider import Patch, Provider, Slot, When
+from llmcore_providers._gateways import EVERY_FAMILY, FAMILY_PATCHES
+from llmcore_providers._hosts import ChatOptions, LevelledCatalog
+from llmcore_providers.patches.chat_hosts import REASONING_OBJECT
+from llmcore_providers.protocols.anthropic_messages import ANTHROPIC_MESSAGES
+from llmcore_providers.protocols.openai_chat import OPENAI_CHAT
+from llmcore_providers.protocols.openai_responses import OPENAI_RESPONSES
+
+if TYPE_CHECKING:
+    from llmcore_providers.catalog.ids import VercelId
+
+
+class VercelOptions(ChatOptions, total=False):
+    """What `provider=` takes. Each goes into the body as it is."""
+
+    models: list[str]
+    providerOptions: dict[str, Any]
+
+
+_CACHING_AUTO = Patch.target(
+    "target.gateway.caching-auto",
+    reason="The gateway places cache markers itself, for the models that need them, if it is asked to.",
+    when=When(
+        "caching is left to the host", lambda c: c.request.cache != "none" and c.capabilities.caching != "markers"
+    ),
+    apply=lambda draft, _: draft.default(Slot.EXTENSIONS, {"providerOptions": {"gateway": {"caching": "auto"}}}),
+)
+
+Vercel: Provider["VercelId", VercelOptions] = Provider.define(
+    "vercel",
+    protocols=[OPENAI_CHAT, OPENAI_RESPONSES, ANTHROPIC_MESSAGES],
+    base_url="https://ai-gateway.vercel.sh/v1",
+    env=["AI_GATEWAY_API_KEY", "VERCEL_OIDC_TOKEN"],
+    options=VercelOptions,
+    catalog=LevelledCatalog("vercel"),
+    corrections=EVERY_FAMILY,
+    patches=[*FAMILY_PATCHES, REASONING_OBJECT, _CACHING_AUTO],
+)

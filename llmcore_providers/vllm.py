@@ -1,0 +1,36 @@
+"""A vLLM server, at `VLLM_BASE_URL` or `VLLM.configure(base_url=...)`."""
+
+from typing import Any
+
+from llmcore.provider import Correction, Provider
+from llmcore_providers._hosts import LOCAL_SERVER, SamplingOptions, url_from
+from llmcore_providers.patches.chat_hosts import (
+    TEMPLATE_THINKING,
+)
+from llmcore_providers.protocols.openai_chat import OPENAI_CHAT
+from llmcore_providers.protocols.openai_responses import OPENAI_RESPONSES
+
+
+class VLLMOptions(SamplingOptions, total=False):
+    """What `provider=` takes. Each goes into the body as it is."""
+
+    chat_template_kwargs: dict[str, Any]
+    include_reasoning: bool
+    priority: int
+
+
+VLLM: Provider[str, VLLMOptions] = Provider.define(
+    "vllm",
+    protocols=[OPENAI_CHAT, OPENAI_RESPONSES],
+    base_url=url_from("VLLM_BASE_URL"),
+    env=["VLLM_API_KEY"],
+    key_required=False,
+    options=VLLMOptions,
+    corrections=[
+        *LOCAL_SERVER,
+        Correction("", {"native": {"video_parts": True}}),
+        # It accepts a forced tool for these, and ignores it.
+        Correction("gpt-oss", {"forced_tools": False}),
+    ],
+    patches=[TEMPLATE_THINKING],
+)

@@ -1,0 +1,59 @@
+"""Z.ai, the maker of GLM."""
+
+from typing import TYPE_CHECKING, Any, TypedDict
+
+from llmcore import Reasoning
+from llmcore.provider import Context, Correction, Provider, Slot, When
+from llmcore_providers.catalog import Catalog
+from llmcore_providers.families.open_models import OPEN_MODELS
+from llmcore_providers.patches.chat_hosts import level, reasoning_control
+from llmcore_providers.protocols.openai_chat import OPENAI_CHAT
+
+if TYPE_CHECKING:
+    from llmcore_providers.catalog.ids import ZaiId
+
+
+class ZAIOptions(TypedDict, total=False):
+    """What `provider=` takes. Each goes into the body as it is."""
+
+    do_sample: bool
+    thinking: dict[str, Any]
+    tool_stream: bool
+    user_id: str
+
+
+def _thinking(reasoning: Reasoning, context: Context) -> dict[str, Any]:
+    thinking = {"type": "disabled"} if reasoning.effort == "none" else {"type": "enabled", "clear_thinking": False}
+    return {"thinking": thinking, "reasoning_effort": level(reasoning, context)}
+
+
+_PATCHES = (
+    reasoning_control(
+        "target.zai.enable-thinking",
+        reason="Z.ai turns thinking on and off with thinking.type, and forgets earlier reasoning unless told not to.",
+        spell=_thinking,
+        unasked=When.capable("reasoning"),
+    ),
+    OPENAI_CHAT.patch(
+        "target.zai.tool-stream",
+        reason="Z.ai holds a call's arguments back until they are whole, unless tool_stream is on.",
+        when=When.id_matches(r"^glm-(4\.[67]|[5-9](\.\d+)?)$"),
+        apply=lambda draft, _: draft.default(Slot.EXTENSIONS, {"tool_stream": True}) if draft.get("tools") else draft,
+    ),
+)
+
+ZAI: Provider["ZaiId", ZAIOptions] = Provider.define(
+    "zai",
+    protocols=[OPENAI_CHAT],
+    base_url="https://api.z.ai/api/paas/v4",
+    env=["ZHIPU_API_KEY", "ZAI_API_KEY"],
+    options=ZAIOptions,
+    catalog=Catalog("zai"),
+    corrections=[
+        *OPEN_MODELS,
+        Correction("", {"caching": "implicit", "native": {"max_temperature": 1, "video_parts": True}}),
+        # It can ask for JSON, but takes no schema.
+        Correction("", {"structured_output": False}),
+    ],
+    patches=_PATCHES,
+)
