@@ -1,0 +1,52 @@
+"""Refusing, before any I/O, what a model cannot do without changing the request's meaning."""
+
+from collections.abc import Iterable
+
+from llmcore.errors import InvalidRequestError, UnsupportedCapabilityError
+from llmcore.provider import Context
+from llmcore.values import Media, Message, Request, ToolChoice, ToolResult
+
+
+def unsupported(context: Context, what: str, **override: object) -> UnsupportedCapabilityError:
+    return UnsupportedCapabilityError(
+        f"{context.provider}:{context.model} is not known to {what}; if it can, pass capabilities={override}"
+    )
+
+
+def check_tool_choice(request: Request) -> None:
+    choice = request.tool_choice
+    if isinstance(choice, ToolChoice) and all(tool.name != choice.name for tool in request.tools):
+        raise InvalidRequestError(f"tool_choice names {choice.name!r}, which is not in tools")
+    if choice == "required" and not request.tools:
+        raise InvalidRequestError("tool_choice is 'required', but there are no tools")
+
+
+def check_capabilities(request: Request, context: Context) -> None:
+    able = context.capabilities
+    for media in _media_in(request.messages):
+        if media.modality not in able.input_modalities:
+            modalities = [*able.input_modalities, media.modality]
+            raise unsupported(context, f"read {media.media_type}", input_modalities=modalities)
+    if request.function_tools and not able.tools:
+        raise unsupported(context, "call tools", tools=True)
+    if request.forces_tool and not able.forced_tools:
+        raise unsupported(context, "take a forced tool_choice", forced_tools=True)
+    for tool in request.hosted_tools:
+        if context.provider not in tool.providers or context.protocol != tool.protocol:
+            raise UnsupportedCapabilityError(
+                f"the hosted tool {tool.name!r} runs only on {' or '.join(tool.providers)} over {tool.protocol}, "
+                f"not on {context.provider} over {context.protocol}; remove it, as capabilities= cannot help"
+            )
+        if not able.hosted_tools:
+            raise unsupported(context, f"run the hosted tool {tool.name!r}", hosted_tools=True)
+
+
+def _media_in(messages: Iterable[Message]) -> list[Media]:
+    found: list[Media] = []
+    for message in messages:
+        for part in message.content:
+            if type(part) is Media:
+                found.append(part)
+            elif type(part) is ToolResult:
+                found += part.media
+    return found

@@ -1,0 +1,104 @@
+"""Folding a turn's events into its result, so that streaming and not streaming cannot drift apart."""
+
+from typing import Any
+
+import attrs
+from attrs import define, field
+
+from llmcore import values
+from llmcore.provider import TextBuffer
+from llmcore.values import JSON, Message, Part, ProviderMetadata, TurnEvent, TurnResult, Usage
+
+from .cost import cost_of
+from .output import OUTPUT_BLOCK
+from .reader import ResponseReader
+
+_PART_OF: dict[str, type[values.Text | values.ReasoningPart]] = {"text": values.Text, "reasoning": values.ReasoningPart}
+_PAYLOADS = {"hosted-tool-call": "call", "hosted-tool-result": "result", "citation": "citation", "media": "media"}
+
+
+@define
+class _Block:
+    part: type[values.Text | values.ReasoningPart]
+    text: TextBuffer = field(factory=TextBuffer)
+    provider_metadata: ProviderMetadata = field(factory=dict)
+
+
+class TurnFold:
+    """One turn's message so far. Parts keep the order in which they started."""
+
+    def __init__(self, reader: ResponseReader) -> None:
+        self.outbound = reader.outbound
+        self.usage = Usage()
+        self._reader = reader
+        self._blocks: dict[str, _Block] = {}
+        self._entries: dict[object, _Block | Part | None] = {}
+
+    def add(self, event: TurnEvent) -> None:
+        if type(event) is values.TextDeltaEvent or type(event) is values.ReasoningDeltaEvent:
+            (self._blocks.get(event.id) or self._open(event.id, event.type)).text.add(event.text)
+            return
+        match event:
+            case values.TextStartEvent() | values.ReasoningStartEvent():
+                self._open(event.id, event.type).provider_metadata = event.provider_metadata
+            case values.TextEndEvent() | values.ReasoningEndEvent() if event.provider_metadata:
+                block = self._blocks.get(event.id) or self._open(event.id, event.type)
+                block.provider_metadata = {**block.provider_metadata, **event.provider_metadata}
+            case values.ToolInputStartEvent():
+                self._entries["call", event.id] = None
+            case values.ToolCallEvent():
+                self._entries["call", event.call.id] = event.call
+            case values.UsageEvent():
+                self.usage = event.usage
+            case _ if event.type in _PAYLOADS:
+                self._entries[len(self._entries)] = getattr(event, _PAYLOADS[event.type])
+
+    def partial(self) -> Message | None:
+        return Message.assistant(self._parts()) if self._entries else None
+
+    def partial_output(self) -> JSON:
+        texts = self._output_texts()
+        return self.outbound.output.partial(texts[-1]) if self.outbound.output and texts else None
+
+    def result(self, finish: values.FinishEvent) -> TurnResult:
+        """The finished turn, without its output."""
+        context = self.outbound.context
+        return TurnResult(
+            message=Message("assistant", self._parts(), provider_metadata=finish.provider_metadata),
+            finish_reason=finish.finish_reason,
+            native_finish_reason=finish.native_finish_reason,
+            usage=self.usage,
+            cost=cost_of(self.usage, context.capabilities.prices),
+            provider=context.provider,
+            model=context.model,
+            response_model=finish.response_model,
+            response_id=finish.response_id,
+            request_id=self._reader.request_id,
+            patch_trace=self.outbound.trace.entries(),
+            output_status="missing" if self.outbound.output else "not-requested",
+        )
+
+    def with_output(self, result: TurnResult) -> TurnResult[Any]:
+        """The result with its output, if that is due. Raises `InvalidProviderOutputError` if it cannot be had."""
+        if self.outbound.output is None or result.needs_continuation:
+            return result
+        data, decoded = self.outbound.output.read(self._output_texts(), result.finish_reason)
+        return attrs.evolve(result, output_status="present", output_json=data, decoded=(decoded,))
+
+    def _open(self, id: str, event_type: str) -> _Block:
+        block = self._blocks[id] = self._entries[len(self._entries)] = _Block(_PART_OF[event_type.partition("-")[0]])
+        return block
+
+    def _parts(self) -> list[Part]:
+        parts: list[Part] = []
+        for entry in self._entries.values():
+            if not isinstance(entry, _Block):
+                parts += [entry] if entry else []
+            elif (text := str(entry.text)) or entry.provider_metadata:
+                parts.append(entry.part(text, provider_metadata=entry.provider_metadata))
+        return parts
+
+    def _output_texts(self) -> list[str]:
+        texts = {id: block.text for id, block in self._blocks.items() if block.part is values.Text}
+        from_tool = [str(text) or "{}" for id, text in texts.items() if id.startswith(OUTPUT_BLOCK)]
+        return from_tool[-1:] or [str(text) for text in texts.values()]

@@ -1,0 +1,165 @@
+"""Structured output: how to ask a model for it, and how to read it from the answer."""
+
+import json
+import re
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+import attrs
+from attrs import frozen
+
+from llmcore import values
+from llmcore.errors import InvalidProviderOutputError
+from llmcore.provider import Context, mend_json, parse_json
+from llmcore.tools import Decoder
+from llmcore.values import JSON, JSONObject, OutputSchema, OutputStrategy, Request, Text, ToolChoice, TurnEvent
+
+from .capability_check import unsupported
+
+OUTPUT_BLOCK = "output-"
+"""The start of the id of a text block that was really a call to the output tool."""
+
+_WRAPPER = "value"
+_CUT_SHORT = {"length": "was cut off by the token limit; raise max_tokens", "content-filter": "was refused"}
+
+
+@frozen
+class OutputPlan:
+    """How one turn asks for output. Providers want an object, so any other root is `wrapped` in one."""
+
+    strategy: OutputStrategy
+    wrapped: bool
+    decoder: Decoder
+    tool_name: str | None = None
+
+    def read(self, texts: Sequence[str], finish_reason: values.FinishReason) -> tuple[JSON, object]:
+        """The output as JSON and as the caller's type, from the text blocks that may hold it."""
+        if finish_reason in _CUT_SHORT:
+            raise InvalidProviderOutputError(f"the output {_CUT_SHORT[finish_reason]}", stage="output")
+        try:
+            data = self._parse(texts)
+            if self.wrapped:
+                if not (isinstance(data, dict) and _WRAPPER in data):
+                    raise ValueError(f"$ lacks {_WRAPPER!r}")
+                data = data[_WRAPPER]
+            return data, self.decoder(data)
+        except Exception as error:  # The caller's own validators run here too.
+            raise InvalidProviderOutputError(f"the output breaks its schema: {error}", stage="output") from error
+
+    def partial(self, text: str) -> JSON:
+        """The JSON so far, or `None` before there is any."""
+        import jiter
+
+        start = re.search(r"[{\[]", text)
+        with suppress(ValueError):
+            data = jiter.from_json(text[start.start() if start else 0 :].encode(), partial_mode="trailing-strings")
+            return (data.get(_WRAPPER) if isinstance(data, dict) else None) if self.wrapped else data
+        return None
+
+    def _parse(self, texts: Sequence[str]) -> JSON:
+        whole = "".join(texts)
+        # A model that used hosted tools may say what it is doing first, in blocks of their own.
+        candidates = [*texts[-1:], *(_embedded_json(whole) if self.strategy == "text" else ())]
+        try:
+            return mend_json(parse_json(whole))
+        except ValueError as error:
+            for candidate in candidates:
+                with suppress(ValueError):
+                    return mend_json(parse_json(candidate))
+            raise ValueError(f"it is not JSON ({error})") from None
+
+
+def _embedded_json(text: str) -> list[str]:
+    """Where JSON may be in prose: the code blocks, last first, or between the outermost brackets."""
+    fenced = [block.removeprefix("json") for block in reversed(text.split("```")[1::2])]
+    return fenced + [text[text.find(left) : text.rfind(right) + 1] for left, right in ("{}", "[]") if left in text]
+
+
+def plan_output(
+    request: Request, output: OutputSchema, decoder: Decoder, accepts: Callable[[JSONObject], bool], context: Context
+) -> tuple[Request, OutputPlan]:
+    """Choose the strategy, and put it in terms that a protocol lowers: a native schema, a tool, or an instruction."""
+    if output.strategy == "text":
+        instruction = Text(f"Answer with only JSON that meets this JSON Schema:\n{json.dumps(output.schema)}")
+        system = (*(request.system or ()), instruction)
+        return attrs.evolve(request, output=None, system=system), OutputPlan("text", False, decoder)
+
+    wrapped = output.schema.get("type") != "object"
+    schema = _wrap(output.schema) if wrapped else output.schema
+    if _strategy(request, output.strategy, accepts(schema), context) == "native":
+        native = attrs.evolve(output, schema=schema, strategy="native")
+        return attrs.evolve(request, output=native), OutputPlan("native", wrapped, decoder)
+
+    name = "final_answer"
+    while any(tool.name == name for tool in request.tools):
+        name += "_"
+    tool = values.ToolDefinition(name, "Give the final answer. Call this once, when you have all you need.", schema)
+    choice = request.tool_choice
+    if context.capabilities.forced_tools and not isinstance(choice, ToolChoice):
+        choice = "required" if request.tools and choice != "none" else ToolChoice(name)
+    asking = attrs.evolve(request, output=None, tools=(*request.tools, tool), tool_choice=choice)
+    return asking, OutputPlan("tool", wrapped, decoder, name)
+
+
+def _strategy(request: Request, asked: OutputStrategy | None, accepted: bool, context: Context) -> OutputStrategy:
+    able = context.capabilities
+    if asked == "tool":
+        return asked
+    if not able.structured_output:
+        lack = unsupported(context, "give native structured output", structured_output=True)
+    elif request.tools and not able.structured_output_with_tools:
+        lack = unsupported(context, "give native structured output beside tools", structured_output_with_tools=True)
+    elif accepted or asked:
+        return "native"
+    else:
+        lack = unsupported(context, "take this schema natively, nor as a forced tool", forced_tools=True)
+    if asked is None and able.tools and able.forced_tools:
+        return "tool"
+    lack.args = (f"{lack}, or ask for JSON in plain text with output=Output(..., strategy='text')",)
+    raise lack
+
+
+def _wrap(schema: JSONObject) -> JSONObject:
+    inner = _moved_down(dict(schema))
+    definitions = {key: inner.pop(key) for key in ("$defs", "definitions") if key in inner}
+    inner.pop("$schema", None)
+    wrapper = {"type": "object", "properties": {_WRAPPER: inner}, "required": [_WRAPPER], "additionalProperties": False}
+    return wrapper | definitions
+
+
+def _moved_down(node: JSON) -> JSON:
+    """A schema whose references to its own root still hold once it is inside the wrapper."""
+    if isinstance(node, list):
+        return [_moved_down(item) for item in node]
+    if not isinstance(node, dict):
+        return node
+    moved = {key: _moved_down(item) for key, item in node.items()}
+    if isinstance(node.get("$ref"), str):
+        moved["$ref"] = re.sub(r"^#(?!/\$defs/|/definitions/)(?=/|$)", f"#/properties/{_WRAPPER}", node["$ref"])
+    return moved
+
+
+class OutputToolMask:
+    """Shows a call to the output tool as text, so that no caller sees it and the history has no call left open."""
+
+    def __init__(self, tool_name: str) -> None:
+        self._tool_name = tool_name
+        self._masked: set[str] = set()
+        self._other_calls = False
+
+    def __call__(self, event: TurnEvent) -> list[TurnEvent]:
+        match event:
+            case values.ToolInputStartEvent(id, name) if name == self._tool_name:
+                self._masked.add(id)
+                return [values.TextStartEvent(OUTPUT_BLOCK + id)]
+            case values.ToolInputDeltaEvent(id, text) if id in self._masked:
+                return [values.TextDeltaEvent(OUTPUT_BLOCK + id, text)]
+            case values.ToolInputEndEvent(id) if id in self._masked:
+                return [values.TextEndEvent(OUTPUT_BLOCK + id)]
+            case values.ToolCallEvent(call) if call.name == self._tool_name:
+                return []
+            case values.ToolCallEvent():
+                self._other_calls = True
+            case values.FinishEvent("tool-calls") if not self._other_calls:
+                return [attrs.evolve(event, finish_reason="stop")]
+        return [event]

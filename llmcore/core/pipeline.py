@@ -1,0 +1,142 @@
+"""From a portable request to the bytes that are sent, in the order it happens."""
+
+import copy
+import json
+from collections.abc import Callable
+
+import attrs
+from attrs import frozen
+
+from llmcore.errors import InvalidRequestError, LLMError
+from llmcore.provider import Context, Draft, HttpRequest, Model, Patch, ShapeError, Slot, checker, mend_text
+from llmcore.provider.secrets import redact_headers, redact_url
+from llmcore.tools import Decoder, schema_decoder
+from llmcore.values import JSON, PreparedRequest, Request, ToolDefinition
+
+from .call import Route
+from .capability_check import check_capabilities, check_tool_choice
+from .effects import Machine
+from .hooks import hooks_named, through_hooks
+from .http import check_http, endpoint, overlaid
+from .output import OutputPlan, plan_output
+from .trace import Trace
+
+_encode: Callable[[JSON], str] = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=False).encode
+
+
+@frozen
+class Outbound:
+    """A turn that is ready to be sent to one model, as often as it takes."""
+
+    model: Model
+    context: Context
+    trace: Trace
+    output: OutputPlan | None
+    http: HttpRequest
+    content: bytes
+    stream_patches: list[Patch]
+
+    def redacted(self) -> PreparedRequest:
+        return PreparedRequest(
+            provider=self.context.provider,
+            model=self.context.model,
+            protocol=self.context.protocol,
+            url=redact_url(self.http.url),
+            headers=redact_headers(self.http.headers),
+            body=json.loads(self.content),
+            patch_trace=self.trace.entries(),
+        )
+
+
+def prepare_turn(route: Route, context: Context, decoder: Decoder | None, trace: Trace) -> Machine[Outbound]:
+    """Run the pipeline on `context.request`. Whatever goes wrong is an `LLMError`."""
+    try:
+        return (yield from _pipeline(route, context, decoder, trace))
+    except LLMError as error:
+        error.stage = error.stage or "prepare"
+        raise
+    except (TypeError, ValueError, LookupError, AttributeError, RecursionError) as error:
+        problem = f"the request cannot be sent over {context.protocol}: {error}"
+        raise InvalidRequestError(problem, stage="prepare") from error
+
+
+def _pipeline(route: Route, context: Context, decoder: Decoder | None, trace: Trace) -> Machine[Outbound]:
+    model = route.model
+    request = yield from through_hooks("request", model.hooks, context.request, context)
+    check_tool_choice(request)
+    plan = None
+    if output := request.output:
+        if decoder is None or output != route.request.output:
+            decoder = schema_decoder(output.schema)
+        request, plan = plan_output(request, output, decoder, model.protocol.accepts_schema, context)
+    if request.tool_choice and not request.tools:
+        request = attrs.evolve(request, tool_choice=None)
+
+    context = _patched(attrs.evolve(context, request=request, original=request), trace)
+    check_capabilities(context.request, context)
+    draft = _drafted(model, context, trace)
+    body = draft.body
+    body_type: object = model.protocol.body_type
+    try:
+        checker(body_type)(body)
+    except ShapeError as error:
+        raise InvalidRequestError(f"the {context.protocol} body is not valid: {error}") from None
+
+    if hooks_named("body", model.hooks):
+        body = yield from through_hooks("body", model.hooks, copy.deepcopy(body), context)
+    http = overlaid(HttpRequest(endpoint(model, context), draft.headers, body), context.request.http)
+    for patch in trace.select("transport", context):
+        http = trace.apply(patch, http, context)
+    if hooks_named("transport", model.hooks):
+        http = yield from through_hooks("transport", model.hooks, copy.deepcopy(http), context)
+    return Outbound(model, context, trace, plan, check_http(http), _content(http), trace.select("stream", context))
+
+
+def _patched(context: Context, trace: Trace) -> Context:
+    """The context after the request, prompt and tool-schema patches. Each patch sees the work of those before it."""
+    for patch in trace.select("request", context):
+        context = _holding(context, trace.apply(patch, context.request, context))
+    for patch in trace.select("prompt", context):
+        messages = trace.apply(patch, context.request.messages, context, tuple)
+        if messages is not context.request.messages:
+            context = _holding(context, attrs.evolve(context.request, messages=messages))
+    if not context.request.messages:
+        raise InvalidRequestError("the conversation is empty: messages has nothing that this model can be sent")
+    if context.request.function_tools:
+        for patch in trace.select("tool-schema", context):
+            tools = [
+                attrs.evolve(tool, input_schema=trace.apply(patch, dict(tool.input_schema), context))
+                if isinstance(tool, ToolDefinition)
+                else tool
+                for tool in context.request.tools
+            ]
+            context = _holding(context, attrs.evolve(context.request, tools=tools))
+    return context
+
+
+def _holding(context: Context, request: Request) -> Context:
+    return context if request is context.request else attrs.evolve(context, request=request)
+
+
+def _drafted(model: Model, context: Context, trace: Trace) -> Draft[dict[str, JSON]]:
+    draft: Draft[dict[str, JSON]] = Draft(model.protocol.laws, "the request")
+    for fragment in model.protocol.lower(context.request, context):
+        draft = draft.write(fragment.slot, fragment.value)
+    draft = draft.default(Slot.HEADERS, {"content-type": "application/json"})
+    if model.provider.headers:
+        draft = draft.signed("the provider's headers").write(Slot.HEADERS, model.provider.headers)
+    if model.options:
+        draft = draft.signed("the provider options")
+        for fragment in model.provider.lower_options(model.options, context):
+            draft = draft.write(fragment.slot, fragment.value)
+    for patch in trace.select("target", context):
+        draft = trace.apply(patch, draft.signed(f"the patch {patch.id}"), context)
+    return draft
+
+
+def _content(http: HttpRequest) -> bytes:
+    text = _encode(http.body)
+    try:
+        return text.encode()
+    except UnicodeEncodeError:  # A lone surrogate that came in after the prompt patches.
+        return mend_text(text).encode()

@@ -1,0 +1,178 @@
+"""Reading one response: bytes in, events out.
+
+The head says whether the body is a stream. If it is: frames, native events, `step`, stream patches. If it is an error,
+or a document where a stream should be, it is collected and explained at the end.
+
+A failure is kept in `failure` rather than raised, because the events before it in the same chunk are still due.
+"""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+
+from llmcore.errors import InvalidProviderOutputError, LLMError, ProviderResponseError, TransportError
+from llmcore.provider import ErrorResponse, Frame, ShapeError, StreamError, checker, parse_json
+from llmcore.provider.secrets import redact
+from llmcore.values import JSON, TurnEvent, UsageEvent
+
+from .output import OutputToolMask
+from .pipeline import Outbound
+from .retry import server_delay
+
+MAX_RESPONSE_BYTES = 512 * 2**20
+MAX_ERROR_BYTES = 2**20
+
+_REQUEST_ID_HEADERS = ("x-request-id", "request-id", "x-amzn-requestid", "apim-request-id")
+_SHOULD_RETRY = {"true": True, "false": False}
+
+
+class ResponseReader:
+    """Call `start`, then `feed` until `done` or the body ends, then `close`."""
+
+    def __init__(self, outbound: Outbound) -> None:
+        self.outbound = outbound
+        self.secrets: list[str] = []
+        self.status: int | None = None
+        self.request_id: str | None = None
+        self.failure: LLMError | None = None
+        self.done = False
+        """Nothing more needs to be read."""
+        self.started = False
+        """An event has gone out, so the turn can no longer be retried."""
+        self.frames: list[Frame] | None = None
+        """Set this to a list to have the frames added to it, redacted."""
+
+        self._protocol = protocol = outbound.model.protocol
+        self._headers: Mapping[str, str] = {}
+        self._framer = protocol.framing()
+        self._check = checker(protocol.event_type)
+        self._state = protocol.initial(outbound.context)
+        tool_name = outbound.output and outbound.output.tool_name
+        self._mask = OutputToolMask(tool_name) if tool_name else None
+        self._early_usage: list[TurnEvent] = []
+        self._document: bytearray | None = None
+        self._blank_so_far = True
+        self._size = 0
+
+    @property
+    def finished(self) -> bool:
+        """The outcome is known, so that what may still come is only worth a short wait."""
+        return self._document is not None or self._protocol.finished(self._state)
+
+    def start(self, status: int, headers: Mapping[str, str]) -> None:
+        self.status, self._headers = status, headers
+        self.request_id = next((headers[name] for name in _REQUEST_ID_HEADERS if name in headers), None)
+        if self.request_id and any(secret in self.request_id for secret in self.secrets):
+            self.request_id = redact(self.request_id, self.secrets)
+        if not 200 <= status < 300:
+            self._document = bytearray()
+
+    def feed(self, chunk: bytes) -> list[TurnEvent]:
+        if self._blank_so_far and (first := chunk.lstrip()[:1]):
+            self._blank_so_far = False
+            if first in b"{[<" and self._document is None:
+                self._document = bytearray()
+        if self._document is not None:
+            self._document += chunk[: MAX_ERROR_BYTES - len(self._document)]
+            self.done = len(self._document) == MAX_ERROR_BYTES
+            return []
+        self._size += len(chunk)
+        if self._size > MAX_RESPONSE_BYTES:
+            self._fail(InvalidProviderOutputError(f"the response is over the limit of {MAX_RESPONSE_BYTES >> 20} MiB"))
+            return []
+        return self._outgoing(self._read(self._framer.feed, chunk))
+
+    def close(self, broken: LLMError | None = None) -> list[TurnEvent]:
+        """The last events. `broken` says how the body failed, if it did; that matters only to an unfinished turn."""
+        events: list[TurnEvent] = []
+        if self._document is not None:
+            self._fail(self._explain(self._document.decode("utf-8-sig", "replace")))
+        elif not self.done:
+            events = self._read(self._framer.close)
+            if isinstance(self.failure, InvalidProviderOutputError):  # The last frame was cut, not malformed.
+                self.failure = None
+        if self.failure is None and broken and not self.finished:
+            self._fail(broken)
+        if self.failure is None:
+            try:
+                events += self._protocol.flush(self._state)
+            except Exception as error:
+                self._fail(self._as_llm_error(error))
+        return self._outgoing(events)
+
+    def _read(self, frames_of: Callable[..., Iterable[Frame]], *chunk: bytes) -> list[TurnEvent]:
+        protocol, state = self._protocol, self._state
+        events: list[TurnEvent] = []
+        try:
+            for frame in frames_of(*chunk):
+                if self.frames is not None:
+                    self.frames.append(Frame(*redact([frame.data, frame.event], self.secrets)))
+                if (native := protocol.parse(frame)) is not None:
+                    self._check(native)
+                    events += protocol.step(state, native)
+                    if protocol.terminal(state):
+                        self.done = True
+                        break
+        except Exception as error:
+            self._fail(self._as_llm_error(error))
+        return events
+
+    def _outgoing(self, events: list[TurnEvent]) -> list[TurnEvent]:
+        if not self.started:
+            # Usage alone is not output: an overload that follows it can still be retried.
+            if all(type(event) is UsageEvent for event in events):
+                self._early_usage = events[-1:] or self._early_usage
+                return []
+            self.started = True
+            events = self._early_usage + events
+        if self._mask:
+            events = [shown for event in events for shown in self._mask(event)]
+        return self._patched(events) if self.outbound.stream_patches else events
+
+    def _patched(self, events: Sequence[TurnEvent]) -> list[TurnEvent]:
+        trace, context = self.outbound.trace, self.outbound.context
+        for patch in self.outbound.stream_patches:
+            events = [trace.apply(patch, event, context) for event in events]
+        return list(events)
+
+    def _as_llm_error(self, error: Exception) -> LLMError:
+        if isinstance(error, LLMError):
+            return error
+        if isinstance(error, StreamError):
+            return self._classified(error.body)
+        if isinstance(error, ShapeError):
+            return InvalidProviderOutputError(f"the provider sent a malformed event: {error}")
+        unreadable = InvalidProviderOutputError(f"the provider sent an event that cannot be read: {error!r:.300}")
+        unreadable.__cause__ = error
+        return unreadable
+
+    def _explain(self, text: str) -> LLMError:
+        status = self.status or 0
+        body: JSON = text
+        with suppress(ValueError):
+            body = parse_json(text)
+        if 300 <= status < 400:
+            target = self._headers.get("location", "nowhere").partition("?")[0]
+            advice = "redirects are not followed, so set base_url to the final address"
+            return ProviderResponseError(f"the server redirects to {target} (HTTP {status}); {advice}", body=body)
+        first = body[0] if isinstance(body, list) and body else body
+        if status >= 400 or (isinstance(first, dict) and (first.get("error") or isinstance(first.get("message"), str))):
+            return self._classified(body)
+        shown = redact(text, self.secrets).strip()[:200]
+        problem = f"the server sent a document, not a stream of {self._protocol.id} events; check base_url"
+        return InvalidProviderOutputError(f"{problem}. It starts: {shown!r}", body=body)
+
+    def _classified(self, body: JSON) -> LLMError:
+        body = redact(body, self.secrets)
+        error = self._protocol.classify(ErrorResponse(self.status or 0, self._headers, body))
+        error.body = body
+        if (delay := server_delay(self._headers)) is not None:
+            error.retry_after = delay
+        error.retryable = _SHOULD_RETRY.get(self._headers.get("x-should-retry", ""), error.retryable)
+        return error
+
+    def _fail(self, error: LLMError) -> None:
+        error.stage = error.stage or ("stream" if self._document is None else "response")
+        error.status, error.request_id = self.status, self.request_id
+        self.failure, self.done = error, True
+        if isinstance(error, TransportError) and self._blank_so_far and error.__cause__ is None:
+            error.args = (f"the server sent an empty response (HTTP {self.status}); send the request again",)

@@ -1,0 +1,63 @@
+"""When to try a request again, and how long to wait first."""
+
+import math
+import random
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from email.utils import mktime_tz, parsedate_tz
+
+from attrs import field, frozen
+
+from llmcore.errors import DeadlineExceededError, LLMError
+from llmcore.values import Duration
+from llmcore.values.fields import integer, to_seconds
+
+# Not the module's shared generator, whose sequence the application may have seeded.
+_jitter = random.SystemRandom()
+
+
+def _to_delay(delay: Duration) -> float:
+    return to_seconds("a delay of Retry", delay)
+
+
+@frozen
+class Retry:
+    """How a turn is retried after a transient failure, which happens only before its first event.
+
+    The wait doubles from `initial_delay` to `max_delay`, with jitter. If the server names a delay, that is used
+    instead; if it is beyond `max_server_delay` or the call's deadline, the error is raised at once.
+    """
+
+    max_attempts: int = field(default=3, validator=integer(1))
+    initial_delay: float = field(default=0.5, kw_only=True, converter=_to_delay)
+    max_delay: float = field(default=8.0, kw_only=True, converter=_to_delay)
+    max_server_delay: float = field(default=60.0, kw_only=True, converter=_to_delay)
+
+
+def delay_before_retry(retry: Retry, attempts: int, error: LLMError) -> float | None:
+    """Seconds to wait after this many failed attempts, or `None` to give up."""
+    if attempts >= retry.max_attempts or not is_transient(error):
+        return None
+    if error.retry_after is not None:
+        return error.retry_after if error.retry_after <= retry.max_server_delay else None
+    base = retry.initial_delay * 2.0 ** min(attempts - 1, 64)
+    return _jitter.uniform(min(base, retry.max_delay * 0.75), min(base * 1.25, retry.max_delay))
+
+
+def is_transient(error: LLMError) -> bool:
+    # The caller's own time limits end the call, though an outer engine may try again.
+    return error.retryable and not (isinstance(error, DeadlineExceededError) and error.deadline != "connect")
+
+
+def server_delay(headers: Mapping[str, str]) -> float | None:
+    """The wait that a response's headers ask for, in seconds."""
+    for name, scale in (("retry-after-ms", 1000), ("retry-after", 1)):
+        with suppress(ValueError):
+            if 0 <= (seconds := float(headers.get(name, "")) / scale) < math.inf:
+                return seconds
+    with suppress(ValueError, OverflowError):
+        if until := parsedate_tz(headers.get("retry-after", "")):
+            now = parsedate_tz(headers.get("date", ""))
+            return max(0.0, mktime_tz(until) - (mktime_tz(now) if now else time.time()))
+    return None

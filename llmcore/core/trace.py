@@ -1,0 +1,44 @@
+"""Applying patches, and keeping the record of it."""
+
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+from llmcore.errors import InvalidRequestError, LLMError
+from llmcore.provider import Context, Patch
+from llmcore.values import AppliedPatch, Phase
+
+T = TypeVar("T")
+
+
+class Trace:
+    """The patches of one turn on one model: which were selected, and which changed something."""
+
+    def __init__(self, patches: Iterable[Patch]) -> None:
+        self._candidates = patches
+        self._selected: list[Patch] = []
+        self._changed: set[str] = set()
+
+    def select(self, phase: Phase, context: Context) -> list[Patch]:
+        chosen = [patch for patch in self._candidates if patch.phase == phase and patch.selected(context)]
+        self._selected += chosen
+        return chosen
+
+    def apply(self, patch: Patch, value: T, context: Context, convert: Callable[[T], T] | None = None) -> T:
+        try:
+            patched: T = patch.apply(value, context)
+            if patched is value:
+                return value
+            if convert:
+                patched = convert(patched)
+            if not isinstance(patched, type(value)):
+                raise TypeError(f"it must return {type(value).__name__}, not {type(patched).__name__}")
+        except LLMError:
+            raise
+        except Exception as error:
+            raise InvalidRequestError(f"the patch {patch.id} failed: {error!r}", stage="prepare") from error
+        if patched != value:
+            self._changed.add(patch.id)
+        return patched
+
+    def entries(self) -> tuple[AppliedPatch, ...]:
+        return tuple([AppliedPatch(p.id, p.phase, p.reason, p.id in self._changed) for p in self._selected])

@@ -1,0 +1,80 @@
+"""What surrounds a call: the services that `provide` supplies, and the world that the caller's code runs in."""
+
+import inspect
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+import attrs
+import httpx
+import trio
+from attrs import field, frozen
+
+from llmcore.errors import InvalidRequestError
+
+
+@frozen(kw_only=True)
+class Environment:
+    """`bridge` awaits the caller's awaitables where they belong, if that is not Trio."""
+
+    services: Mapping[Any, object] = field(factory=dict)
+    transport: httpx.AsyncBaseTransport | None = None
+    request_limiter: trio.CapacityLimiter | None = None
+    capture_content: bool = False
+    bridge: Callable[[Awaitable[Any]], Awaitable[Any]] | None = None
+
+    async def settle(self, returned: object) -> Any:
+        """The outcome of one of the caller's functions, given what it returned: it may be sync or async."""
+        if not inspect.isawaitable(returned):
+            return returned
+        return await (self.bridge(returned) if self.bridge else returned)
+
+
+_current = ContextVar("llmcore.environment", default=Environment())  # noqa: B039 (immutable)
+
+current_environment = _current.get
+
+
+@contextmanager
+def using(**changes: Any) -> Iterator[None]:
+    outer = _current.get()
+    services = {**outer.services, **changes.pop("services", {})}
+    token = _current.set(attrs.evolve(outer, services=services, **changes))
+    try:
+        yield
+    finally:
+        _current.reset(token)
+
+
+def provide(
+    *,
+    services: Mapping[Any, object] | None = None,
+    transport: httpx.AsyncBaseTransport | None = None,
+    request_limiter: trio.CapacityLimiter | int | None = None,
+    capture_content: bool | None = None,
+) -> AbstractContextManager[None]:
+    """Supply services to every call in a `with` block, child tasks included. Blocks nest; `None` inherits.
+
+    - `services`: what tools get for their `Requires[...]` parameters, by type.
+    - `transport`: replaces the connection pool, for providers that have no transport of their own. You close it.
+    - `request_limiter`: how many requests may be in flight, instead of 512. It is not held during backoff or tools.
+    - `capture_content`: lets telemetry record prompts, outputs, arguments and error messages.
+    """
+    if type(request_limiter) is int and request_limiter > 0:
+        request_limiter = trio.CapacityLimiter(request_limiter)
+    arguments = (
+        ("services", services, Mapping, "a mapping from type to value"),
+        ("transport", transport, httpx.AsyncBaseTransport, "an httpx.AsyncBaseTransport"),
+        ("request_limiter", request_limiter, trio.CapacityLimiter, "a positive integer or a trio.CapacityLimiter"),
+        ("capture_content", capture_content, bool, "True or False"),
+    )
+    for name, value, kind, expected in arguments:
+        if value is not None and not isinstance(value, kind):
+            raise InvalidRequestError(f"{name} must be {expected}, not {value!r:.80}", stage="options")
+    return using(**{name: value for name, value, *_ in arguments if value is not None})
+
+
+def require_trio() -> None:
+    if not trio.lowlevel.in_trio_task():
+        raise RuntimeError("this API runs on Trio; from asyncio use llmcore.aio, and from blocking code llmcore.sync")

@@ -1,0 +1,56 @@
+"""The hand-over of events from a stream's task to its consumer."""
+
+from collections import deque
+from collections.abc import Iterable
+from typing import Any
+
+from trio.lowlevel import ParkingLot
+
+READ_AHEAD = 256
+
+
+class Outlet:
+    """A queue that also lets the producer see what the consumer is doing.
+
+    A channel would switch tasks for every event, which costs more than parsing one. Here each side runs until it has
+    to wait.
+    """
+
+    __slots__ = ("_consumer", "_producer", "closed", "events")
+
+    def __init__(self) -> None:
+        self.events: deque[Any] = deque()
+        self.closed = False
+        self._consumer = ParkingLot()
+        self._producer = ParkingLot()
+
+    def put(self, events: Iterable[object]) -> None:
+        self.events.extend(events)
+        if self._consumer:
+            self._consumer.unpark_all()
+
+    def close(self) -> None:
+        self.closed = True
+        self._consumer.unpark_all()
+
+    async def delivered(self) -> None:
+        """Wait until the consumer has taken every event."""
+        while self.events:
+            await self._producer.park()
+
+    async def demanded(self) -> None:
+        """Wait until the consumer has taken every event and is waiting for another."""
+        while not self._consumer:
+            await self._producer.park()
+
+    async def wait(self) -> None:
+        """Wait until there is an event, or there will be none."""
+        while not (self.events or self.closed):
+            self._producer.unpark_all()
+            await self._consumer.park()
+
+    def take(self) -> Any:
+        event = self.events.popleft()
+        if not self.events and self._producer:
+            self._producer.unpark_all()
+        return event

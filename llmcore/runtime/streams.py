@@ -1,0 +1,224 @@
+"""Streams: a call that runs in its own task while the caller iterates.
+
+The task reads from the socket, so cancelling one iteration loses nothing. It never raises: its failure is kept for the
+consumer's next iteration, so the library never cancels the caller's code and the caller never sees a group.
+"""
+
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, closing, nullcontext
+from types import TracebackType
+from typing import Any, Generic, Self, TypeVar, get_args
+
+import trio
+from trio.lowlevel import checkpoint, checkpoint_if_cancelled
+
+from llmcore.core.call import Call, check_services
+from llmcore.core.effects import Machine
+from llmcore.core.ledger import Ledger
+from llmcore.core.run import run
+from llmcore.core.turn import single_turn
+from llmcore.errors import DeadlineExceededError, LLMError
+from llmcore.values import JSON, GenerateResult, Progress, RunEvent, RunTurnEvent, TextDeltaEvent, TurnEvent, TurnResult
+from llmcore.values.results import OutputT
+
+from .environment import require_trio
+from .interpreter import Interpreter
+from .outlet import Outlet
+
+EventT = TypeVar("EventT")
+ResultT = TypeVar("ResultT", covariant=True)
+
+_TURN_EVENTS = frozenset(get_args(TurnEvent))
+
+
+class _Stream(Generic[EventT, ResultT]):
+    def __init__(self, call: Call) -> None:
+        self._call = call
+        self._ledger = Ledger(call)
+        self._outlet = Outlet()
+        self._scope = trio.CancelScope()
+        self._nursery: AbstractAsyncContextManager[trio.Nursery] | None = None
+        self._open = False
+        self._failure: Exception | None = None
+        self._failure_seen = False
+
+    @property
+    def result(self) -> ResultT:
+        """The result, once the last event has come. Before that it raises the call's error, or `RuntimeError`."""
+        if self._failure:
+            raise self._delivered_failure()
+        result: ResultT | None = self._result()
+        if result is None:
+            raise RuntimeError("the stream has not finished: await collect(), or see progress for what it has done")
+        return result
+
+    @property
+    def progress(self) -> Progress:
+        """What has been done, paid for and left open, as of the last event taken. It can be read at any time."""
+        return self._ledger.progress()
+
+    @property
+    def partial_output(self) -> JSON:
+        """The structured output so far, as unvalidated JSON; `None` before there is any."""
+        return self._ledger.fold.partial_output() if self._ledger.fold else None
+
+    def text(self) -> AsyncIterator[str]:
+        """Iterate over the text deltas only."""
+        return _Texts(self)
+
+    async def collect(self) -> ResultT:
+        """Take the remaining events and return the result."""
+        while await self._take() is not None:
+            pass
+        return self.result
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __aenter__(self) -> Self:
+        require_trio()
+        if self._nursery is not None:
+            raise RuntimeError("a stream can be entered only once; make the call again")
+        interpreter = Interpreter(self._call, self._ledger, self._outlet)
+        machine, observed = self._begin(interpreter)
+        self._nursery = trio.open_nursery()
+        nursery = await self._nursery.__aenter__()
+        nursery.start_soon(self._produce, interpreter, machine, observed, name="llmcore stream")
+        self._open = True
+        return self
+
+    async def __aexit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        assert self._nursery is not None
+        self._open = False
+        if error or not self._only_bookkeeping_left():
+            self._scope.cancel()
+        interruption = None
+        try:
+            # The caller's exception stays out of the nursery, which would wrap it in a group.
+            await self._nursery.__aexit__(None, None, None)
+        except BaseExceptionGroup as group:
+            interruption = _leaf(group)
+        except trio.Cancelled as cancelled:
+            interruption = cancelled
+        if interruption and (error is None or (isinstance(error, trio.Cancelled) and _is_real(interruption))):
+            raise interruption
+        if error is None and self._failure and not self._failure_seen:
+            raise self._delivered_failure()
+
+    def _begin(self, interpreter: Interpreter) -> tuple[Machine[None], AbstractContextManager[object]]:
+        """The call's machine, and the span to run it in."""
+        return single_turn(self._call, self._ledger), nullcontext()
+
+    def _result(self) -> Any:
+        return self._ledger.last_turn() if self._ledger.turns else None
+
+    def _only_bookkeeping_left(self) -> bool:
+        return self._ledger.turn_is_over
+
+    async def _produce(
+        self, interpreter: Interpreter, machine: Machine[None], observed: AbstractContextManager[object]
+    ) -> None:
+        with closing(self._outlet), self._scope:
+            try:
+                with observed:
+                    await interpreter.complete(machine)
+            except Exception as error:
+                self._fail(_leaf(error))
+            if isinstance(self._failure, LLMError):
+                self._failure = await interpreter.report(self._failure)
+
+    def _fail(self, error: Any) -> None:
+        self._failure = error
+        # Other failures wait their turn behind the events before them. When time is up, it is up.
+        if isinstance(error, DeadlineExceededError) and error.deadline in ("timeout", "turn_timeout"):
+            while self._outlet.events:
+                if type(event := self._outlet.take()) in _TURN_EVENTS:
+                    self._ledger.record(event)
+
+    async def _take(self) -> Any:
+        """The next event as the core made it, or `None` at the end."""
+        if not self._open:
+            raise RuntimeError("a stream can be read only inside its `async with` block")
+        outlet = self._outlet
+        if outlet.events:
+            await checkpoint_if_cancelled()
+        else:
+            await outlet.wait()
+            if not outlet.events:
+                await checkpoint()
+                self.result  # noqa: B018 (raises unless the call succeeded)
+                return None
+        event = outlet.take()
+        if type(event) in _TURN_EVENTS:
+            self._ledger.record(event)
+        return event
+
+    def _delivered_failure(self) -> Exception:
+        assert self._failure is not None
+        self._failure_seen = True
+        return self._ledger.annotate(self._failure) if isinstance(self._failure, LLMError) else self._failure
+
+
+class TurnStream(_Stream[TurnEvent, TurnResult[OutputT]], Generic[OutputT]):
+    """The events of one turn, from `stream_turn`. Leaving its `async with` block closes the connection.
+
+    An error is raised from the next iteration, or on leaving the block normally if no iteration has raised it.
+    """
+
+    async def __anext__(self) -> TurnEvent:
+        event: TurnEvent | None = await self._take()
+        if event is None:
+            raise StopAsyncIteration
+        return event
+
+
+class RunStream(_Stream[RunEvent, GenerateResult[OutputT]], Generic[OutputT]):
+    """The events of a run, from `stream`. Leaving its `async with` block closes the connection and cancels the tools.
+
+    An error is raised from the next iteration, or on leaving the block normally if no iteration has raised it.
+    """
+
+    async def __anext__(self) -> RunEvent:
+        event = await self._take()
+        if event is None:
+            raise StopAsyncIteration
+        return RunTurnEvent(self._ledger.context.turn, event) if type(event) in _TURN_EVENTS else event
+
+    def _begin(self, interpreter: Interpreter) -> tuple[Machine[None], AbstractContextManager[object]]:
+        check_services(self._call.tools, interpreter.environment.services)
+        return run(self._call, self._ledger), interpreter.telemetry.run(self._ledger)
+
+    def _result(self) -> Any:
+        return self._ledger.result
+
+    def _only_bookkeeping_left(self) -> bool:
+        return self._ledger.turn_is_over and not self._ledger.turns[-1].needs_continuation
+
+
+class _Texts:
+    """Not an async generator, which a `break` would leave to the garbage collector."""
+
+    def __init__(self, stream: _Stream[Any, Any]) -> None:
+        self._stream = stream
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> str:
+        while (event := await self._stream._take()) is not None:
+            if type(event) is TextDeltaEvent:
+                return event.text
+        raise StopAsyncIteration
+
+
+def _is_real(error: BaseException) -> bool:
+    return not isinstance(error, trio.Cancelled)
+
+
+def _leaf(error: BaseException) -> BaseException:
+    """The one exception that stands for a group: a cancellation only if there is nothing else."""
+    if not isinstance(error, BaseExceptionGroup):
+        return error
+    return max(map(_leaf, error.exceptions), key=_is_real)
