@@ -26,6 +26,8 @@ def _efforts(pattern: str, field: str, *efforts: str) -> Correction:
 
 
 BEDROCK_MODELS: tuple[Correction, ...] = (
+    # An effort that the catalog lists cannot be sent until its field is known.
+    Correction("^(?!.*claude)", {"reasoning_efforts": ()}),
     _facts(
         "claude",
         top_k_field="top_k",

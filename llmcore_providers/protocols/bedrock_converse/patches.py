@@ -1,22 +1,21 @@
 """The quirks of Converse, and of the models behind it. `families/bedrock.py` says which model has which."""
 
-import re
+from collections.abc import Callable
 from itertools import groupby
 from typing import Any
 
 from attrs import evolve
 
-from llmcore import Media, Message, Part, Request, Text, ToolCall, ToolDefinition, ToolResult
+from llmcore import HostedToolCall, HostedToolResult, Media, Message, Part, Request, Text, ToolDefinition, ToolResult
 from llmcore.provider import Context, Draft, Patch, Slot, When
 from llmcore_providers.families.claude import IS_CLAUDE
+from llmcore_providers.patches.editing import History, map_parts
 from llmcore_providers.protocols.content import result_parts
 
 from . import native
 from .lower import MODEL_FIELDS, tool_list
 
 _PLACEHOLDER_TOOL = ToolDefinition("unavailable", "No tool is available now. Never call this.", {"properties": {}})
-_ILLEGAL_IN_NAME = re.compile(r"[^a-zA-Z0-9_-]")
-_LONGEST_NAME = 64
 
 
 def _without(request: Request, *names: str) -> Request:
@@ -39,7 +38,7 @@ def _unbound_high_effort(request: Request, _: Context) -> Request:
     return _without(request, "max_tokens", "temperature", "top_p", "top_k") if high else request
 
 
-def _repair_turns(messages: tuple[Message, ...], context: Context) -> tuple[Message, ...]:
+def _repair_turns(messages: History, context: Context) -> History:
     facts = context.capabilities.native
     repaired: list[Message] = []
     for is_assistant, run in groupby(messages, lambda message: message.role == "assistant"):
@@ -70,25 +69,14 @@ def _fits_beside_results(message: Message, context: Context) -> bool:
     return allowed is None or all(getattr(part, "modality", "text") in allowed for part in message.content)
 
 
-def _each_part(messages: tuple[Message, ...], role: str, change: Any) -> tuple[Message, ...]:
-    def changed(message: Message) -> Message:
-        content = tuple(map(change, message.content))
-        return message if content == message.content else evolve(message, content=content)
-
-    return tuple(changed(message) if message.role == role else message for message in messages)
+def _unless_hosted(part: Part) -> Part | None:
+    return None if isinstance(part, HostedToolCall | HostedToolResult) else part
 
 
-def _legal_name(part: Part) -> Part:
-    if not isinstance(part, ToolCall):
+def _error_as_text(part: Part) -> Part:
+    if not (isinstance(part, ToolResult) and part.is_error):
         return part
-    name = _ILLEGAL_IN_NAME.sub("_", part.name)[:_LONGEST_NAME] or "_"
-    return part if name == part.name else evolve(part, name=name)
-
-
-def _error_as_text(result: ToolResult) -> ToolResult:
-    return (
-        evolve(result, content=(Text("Error:"), *result_parts(result)), is_error=False) if result.is_error else result
-    )
+    return evolve(part, content=(Text("The tool failed."), *result_parts(part)), is_error=False)
 
 
 def _keep_tools(draft: Draft[native.Body], context: Context) -> Draft[native.Body]:
@@ -103,7 +91,7 @@ def _keep_tools(draft: Draft[native.Body], context: Context) -> Draft[native.Bod
     return draft.write(Slot.TOOLS, {"toolConfig": {"tools": tool_list([_PLACEHOLDER_TOOL])}}) if used else draft
 
 
-def _rewrite_turns(draft: Draft[native.Body], change: Any) -> Draft[native.Body]:
+def _rewrite_turns(draft: Draft[native.Body], change: Callable[[list[Any]], list[Any]]) -> Draft[native.Body]:
     return draft.rewrite("messages", using=lambda turns: [{**t, "content": change(t["content"])} for t in turns])
 
 
@@ -155,17 +143,16 @@ PATCHES: tuple[Patch, ...] = (
         order=500,
     ),
     Patch.prompt(
-        "prompt.bedrock.scrub-tool-names",
-        reason="Converse checks the names of past calls, even those that a model made up.",
-        when=_CONVERSE,
-        apply=lambda messages, _: _each_part(messages, "assistant", _legal_name),
-        order=500,
+        "prompt.bedrock.drop-nova-hosted-tools",
+        reason="Only the Nova models that have hosted tools can read their calls and results.",
+        when=_CONVERSE & ~When.capable("hosted_tools"),
+        apply=lambda messages, _: map_parts(messages, _unless_hosted),
     ),
     Patch.prompt(
         "prompt.bedrock.errors-as-text",
         reason="Writer's models reject the status of a tool result, so its text says that it is an error.",
         when=_CONVERSE & When.id_includes("writer."),
-        apply=lambda messages, _: _each_part(messages, "tool", _error_as_text),
+        apply=lambda messages, _: map_parts(messages, _error_as_text),
         order=500,
     ),
     Patch.prompt(
