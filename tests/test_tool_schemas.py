@@ -17,6 +17,7 @@ from uuid import UUID
 import attrs
 import pydantic
 import pytest
+from typing_extensions import TypeAliasType
 
 from llmcore import (
     HostedTool,
@@ -207,6 +208,13 @@ def test_context_and_services_are_injected_and_hidden():
         run(made, {"sql": ""})
 
 
+def test_a_service_may_have_an_alias():
+    def query(db: TypeAliasType("Db", Requires[Database])): ...
+
+    assert (properties(tool(query)), tool(query).services) == ({}, (Database,))
+
+
+def buried(settings: list[Requires[dict]]): ...
 def unannotated(city): ...
 def unsupported(hook: complex): ...
 def unresolved(city: "Nowhere"): ...  # noqa: F821
@@ -226,6 +234,7 @@ async def async_generator():
         (unannotated, {}, "'unannotated': parameter 'city' has no type annotation"),
         (unsupported, {}, "'unsupported': parameter 'hook': complex is not"),
         (unresolved, {}, "'unresolved': parameter 'city': .*Nowhere"),
+        (buried, {}, "parameter 'settings': .* can only be the whole type"),
         (variadic, {}, r"'variadic': parameter '\*cities'"),
         (keywords, {}, r"'keywords': parameter '\*\*cities'"),
         (generator, {}, "'generator': it is a generator"),

@@ -11,8 +11,9 @@ from typing import Any, ForwardRef, Literal, TypeVar, Union, get_args, get_origi
 from attrs import evolve
 
 from . import shapes
+from .context import ServiceMarker, ToolContext
 from .docstrings import read_docstring
-from .hints import Scope, split_annotated
+from .hints import Scope, is_alias, split_annotated
 from .plain import to_plain
 from .pydantic_types import is_pydantic, map_subschemas, pydantic_shape
 from .records import MISSING, Field, fields_of, is_record
@@ -53,6 +54,8 @@ class Compiler:
         inner, extras = split_annotated(hint)
         origin, arguments = get_origin(hint) or hint, get_args(hint)
         description = next((extra for extra in reversed(extras) if isinstance(extra, str)), None)
+        if inner is ToolContext or any(extra is ServiceMarker for extra in extras):
+            raise UnsupportedError("ToolContext and Requires[...] can only be the whole type of a tool's parameter")
         if is_pydantic(hint):
             return self._pydantic(hint).described(description)
         if extras:
@@ -64,7 +67,7 @@ class Compiler:
             )
         if isinstance(hint, TypeVar):
             return self.shape(scope.resolve(hint.__bound__ or Union[hint.__constraints__ or (Any,)]), scope)  # noqa: UP007
-        if type(origin).__name__ == "TypeAliasType":
+        if is_alias(origin):
             inside = Scope(origin, dict(zip(origin.__type_params__, arguments, strict=False)))
             return self._once(hint, origin.__name__, lambda: self.shape(inside.resolve(origin.__value__), inside))
         if hasattr(hint, "__supertype__"):

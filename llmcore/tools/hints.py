@@ -90,3 +90,8 @@ def variables_by_class(hint: Any) -> dict[type, dict[Any, Any]]:
 def split_annotated(hint: Any) -> tuple[Any, tuple[Any, ...]]:
     """A type without its `Annotated` extras, and those."""
     return (hint.__origin__, hint.__metadata__) if get_origin(hint) is Annotated else (hint, ())
+
+
+def is_alias(hint: Any) -> bool:
+    """Whether a `type` statement made this, or its stand-in from typing_extensions."""
+    return type(hint).__name__ == "TypeAliasType"

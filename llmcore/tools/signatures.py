@@ -15,7 +15,7 @@ from llmcore.values import JSONObject
 from .compiler import Compiler
 from .context import ServiceMarker, ToolContext
 from .docstrings import read_docstring
-from .hints import Scope, split_annotated
+from .hints import Scope, is_alias, split_annotated
 from .plain import to_plain
 from .pydantic_types import is_constraint
 from .records import MISSING, Field, resolve_annotation
@@ -171,6 +171,8 @@ def _label(parameter: Parameter) -> str:
 def _injection(hint: Any) -> Any:
     """`ToolContext`, the key of the service that this type asks for, or `None` for an argument of the model's."""
     inner, extras = split_annotated(hint)
+    if is_alias(inner) and (key := _injection(inner.__value__)) is not None:
+        return key
     present = [member for member in get_args(inner) if member is not type(None)]
     optional = get_origin(inner) in (Union, UnionType) and len(present) == 1
     if inner is ToolContext or any(extra is ServiceMarker for extra in extras):
