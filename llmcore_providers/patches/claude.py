@@ -4,7 +4,7 @@ from typing import Any
 
 from attrs import evolve
 
-from llmcore import Reasoning, ReasoningPart, Request, Text
+from llmcore import HostedToolCall, HostedToolResult, Media, Message, Reasoning, ReasoningPart, Request, ToolCall
 from llmcore.provider import Context, Draft, Patch, When
 from llmcore_providers.families.claude import IS_CLAUDE, MIN_THINKING_BUDGET, default_max_tokens, thinks
 
@@ -31,6 +31,16 @@ def _yield_to_forced_tool(request: Request, _: Context) -> Request:
     return _without_thinking(request) if thinks(request.reasoning) and request.forces_tool else request
 
 
+def _has_answer(message: Message, context: Context) -> bool:
+    """Whether anything of an assistant message will be left once the history is repaired."""
+    hosted = (part for part in message.content if isinstance(part, HostedToolCall | HostedToolResult))
+    return bool(
+        message.text.strip()
+        or any(isinstance(part, ToolCall | Media) for part in message.content)
+        or any(context.recall(part, any_model=True) is not None for part in hosted)
+    )
+
+
 def _finish_turn_without_thinking(request: Request, context: Context) -> Request:
     if not thinks(request.reasoning):
         return request
@@ -39,7 +49,7 @@ def _finish_turn_without_thinking(request: Request, context: Context) -> Request
     for message in request.messages:
         if message.role != "assistant":
             opening = opening if waiting else None
-        elif message.text.strip() or any(type(part) not in (Text, ReasoningPart) for part in message.content):
+        elif _has_answer(message, context):
             opening, waiting = opening or message.content[0], bool(message.tool_calls)
     began_thinking = isinstance(opening, ReasoningPart) and context.recall(opening) is not None
     return request if opening is None or began_thinking else _without_thinking(request)

@@ -1,6 +1,7 @@
 """What Claude refuses in a history or a tool's schema."""
 
 import re
+from collections.abc import Callable
 from itertools import takewhile
 
 from attrs import evolve
@@ -29,9 +30,19 @@ def _with_true_image_type(part: Part) -> Part:
     return part
 
 
-def _correct_image_types(messages: History, _: Context) -> History:
-    kinds = {type(part) for message in messages for part in message.content}
-    return map_parts(messages, _with_true_image_type) if kinds & {Media, ToolResult} else messages
+def _with_failure_in_words(part: Part) -> Part:
+    if isinstance(part, ToolResult) and part.is_error and part.media:
+        return evolve(part, content=(Text("The tool failed."), *part.content), is_error=False)
+    return part
+
+
+def _where_there_is_media(change: Callable[[Part], Part]) -> Callable[[History, Context], History]:
+    def apply(messages: History, _: Context) -> History:
+        parts = (part for message in messages for part in message.content if type(part) is not Text)
+        has_media = any(type(part) is Media or (type(part) is ToolResult and part.media) for part in parts)
+        return map_parts(messages, change) if has_media else messages
+
+    return apply
 
 
 def _ask_to_continue(messages: History, _: Context) -> History:
@@ -85,7 +96,14 @@ CONTENT_PATCHES = (
         "prompt.claude.correct-image-type",
         reason="Claude rejects an image whose bytes are not of its declared type, as with a JPEG saved as .png.",
         when=IS_CLAUDE,
-        apply=_correct_image_types,
+        apply=_where_there_is_media(_with_true_image_type),
+    ),
+    Patch.prompt(
+        "prompt.claude.error-results-as-text",
+        reason="Claude rejects media in a result that is flagged as an error, so such a result says it in words.",
+        when=IS_CLAUDE,
+        apply=_where_there_is_media(_with_failure_in_words),
+        order=500,
     ),
     Patch.prompt(
         "prompt.claude.continue-instead-of-prefill",

@@ -168,6 +168,13 @@ def _tool_result(result: ToolResult, context: Context) -> Object:
     return block
 
 
+def _without_nulls(content: JSON) -> JSON:
+    """Results come with null in fields that a request does not have."""
+    if not isinstance(content, dict):
+        return content
+    return {key: value for key, value in content.items() if value is not None}
+
+
 def _hosted(part: HostedToolCall | HostedToolResult, context: Context) -> Object | None:
     """The block that `blocks.py` took apart."""
     kept = _kept(part, context, "block", dict)
@@ -176,5 +183,5 @@ def _hosted(part: HostedToolCall | HostedToolResult, context: Context) -> Object
     if isinstance(part, HostedToolCall):
         return {**kept, "id": part.id, "name": part.name, "input": part.input}
     if str(kept.get("type")).endswith("_tool_result"):
-        return {**kept, "tool_use_id": part.id, "content": part.content}
+        return {**kept, "tool_use_id": part.id, "content": _without_nulls(part.content)}
     return {**kept, **part.content} if isinstance(part.content, dict) else None

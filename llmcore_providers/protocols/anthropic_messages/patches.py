@@ -9,12 +9,12 @@ from llmcore.provider import Context, Draft, Patch, Slot, When
 from llmcore_providers.patches.editing import History, with_parts
 
 _HERE = When.protocol("anthropic-messages")
-_UNSUPPORTED_TUNING = ("seed", "frequency_penalty", "presence_penalty")
 
 
 def _drop_unsupported_tuning(request: Request, _: Context) -> Request:
-    given = [name for name in _UNSUPPORTED_TUNING if getattr(request, name) is not None]
-    return evolve(request, **dict.fromkeys(given)) if given else request
+    if request.seed is request.frequency_penalty is request.presence_penalty is None:
+        return request
+    return evolve(request, seed=None, frequency_penalty=None, presence_penalty=None)
 
 
 def _is_fallback(part: Part) -> bool:

@@ -73,7 +73,7 @@ class MessageReader(EventWriter):
             case "message_start":
                 self._start_message(event["message"])
             case "message_delta":
-                self._update_message(event.get("delta") or {}, event.get("usage"))
+                self._update_message(event.get("delta") or MessageChanges(), event.get("usage"))
             case "message_stop":
                 self.terminal = True
                 if not self.stopped:

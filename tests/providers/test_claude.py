@@ -1,0 +1,193 @@
+"""Claude's corrections and quirks."""
+
+import jsonschema
+import pytest
+
+import llmcore
+import llmcore_providers
+from llmcore import HttpOverlay, Media, Message, Reasoning, ReasoningPart, ToolCall, ToolDefinition, ToolResult
+from llmcore_providers.anthropic import Anthropic
+
+TIDE = ToolDefinition("tide", "The tide.", {"type": "object"})
+CALL = ToolCall("toolu_1", "tide", {})
+SIGNED = ReasoningPart("Hm.", provider_metadata={"anthropic": {"signature": "c2ln"}})
+FOREIGN = ReasoningPart("Hm.", provider_metadata={"google": {"signature": "c2ln"}})
+RESULT = Message.tool(ToolResult("toolu_1", "tide", "high"))
+HI = Message.user("Hi.")
+SAMPLING = {"temperature": 0.3, "top_p": 0.9, "top_k": 5}
+
+
+async def body(id="claude-haiku-4-5", provider=Anthropic, **options):
+    return (await llmcore.prepare(provider.model(id), **{"messages": [HI], "cache": "none", **options})).body
+
+
+async def with_and_without(patch, **options):
+    return await body(**options), await body(**options, flags={patch: False})
+
+
+def sampling(sent):
+    return {name: sent[name] for name in SAMPLING if name in sent}
+
+
+@pytest.mark.parametrize(
+    ("id", "thinking", "forced", "binds"),
+    [
+        ("claude-3-5-sonnet-20241022", None, True, None),
+        ("anthropic/claude-3.7-sonnet", "budget", True, None),
+        ("claude-sonnet-4-20250514", "budget", True, None),
+        ("claude-opus-4@20250514", "budget", True, None),
+        ("claude-opus-41", "budget", True, None),
+        ("anthropic/claude-4-opus", "budget", True, None),
+        ("us.anthropic.claude-opus-4-6-v1", "adaptive", True, None),
+        ("anthropic/claude-opus-5-fast", "adaptive", True, None),
+        ("claude-opus-5-20260601", "adaptive", True, None),
+        ("claude-fable-5", "adaptive", False, None),
+        ("claude-fable-5-1", "adaptive", False, True),
+        ("claude-haiku-5-5", "adaptive", True, True),
+        ("claude-sonnet-5.5", "adaptive", False, True),
+        ("claude-opus-7", "adaptive", False, True),
+        ("claude-ballad-6-1", "adaptive", False, True),
+        ("~anthropic/claude-opus-latest", "adaptive", False, True),
+    ],
+)
+def test_the_version_is_read_from_any_spelling(id, thinking, forced, binds):
+    able = Anthropic.model(id).capabilities
+    assert (able.native.get("thinking"), able.forced_tools, able.native.get("binds_thinking")) == (
+        thinking,
+        forced,
+        binds,
+    )
+
+
+async def test_a_model_newer_than_the_catalog_works_at_once():
+    schema = {"type": "object", "properties": {"tide": {"type": "string"}}}
+    messages = [Message.user(Media("image/png", b"\x89PNG"))]
+    sent = await body("claude-opus-9", messages=messages, output=schema, reasoning="max", cache="auto", **SAMPLING)
+    assert (sent["max_tokens"], sent["output_config"].keys(), sampling(sent)) == (128_000, {"effort", "format"}, {})
+    assert "cache_control" in sent["messages"][0]["content"][0]
+
+
+@pytest.mark.parametrize(
+    ("options", "kept"),
+    [
+        ({"id": "claude-sonnet-4-0"}, SAMPLING),
+        ({"id": "claude-sonnet-4-0", "temperature": 1.5}, {**SAMPLING, "temperature": 1}),
+        ({}, {"temperature": 0.3, "top_k": 5}),
+        ({"temperature": 0}, {"temperature": 0, "top_k": 5}),
+        ({"reasoning": "low"}, {}),
+        ({"reasoning": "low", "top_p": 0.95}, {"top_p": 0.95}),
+        ({"reasoning": "low", "temperature": 1}, {"temperature": 1}),
+        ({"id": "claude-opus-4-7"}, {}),
+        ({"provider": Anthropic.configure(headers={"Anthropic-Version": "2026-10-21"})}, {}),
+        ({"http": HttpOverlay(headers={"Anthropic-Version": "2026-10-21"})}, {}),
+    ],
+)
+async def test_sampling(options, kept):
+    patched, raw = await with_and_without("target.anthropic.drop-sampling", **SAMPLING | options)
+    assert (sampling(patched), sampling(raw).keys()) == (kept, SAMPLING.keys())
+
+
+@pytest.mark.parametrize(
+    ("host", "id"), [("amazon-bedrock", "us.anthropic.claude-opus-4-7"), ("openrouter", "anthropic/claude-opus-4.7")]
+)
+async def test_sampling_is_dropped_on_other_hosts_too(host, id):
+    provider = llmcore_providers.provider(host).configure(base_url="http://127.0.0.1:9")
+    patched, raw = await with_and_without("target.anthropic.drop-sampling", id=id, provider=provider, **SAMPLING)
+    assert ("0.9" in str(patched), "0.3" in str(patched), "top_k" in str(patched)) == (False, False, False)
+    assert "0.9" in str(raw)
+
+
+@pytest.mark.parametrize(
+    ("patch", "options"),
+    [
+        ("no-thinking-with-forced-tool", {"tool_choice": "required"}),
+        ("no-thinking-mid-turn", {"messages": [HI, Message.assistant(CALL), RESULT]}),
+        ("no-thinking-mid-turn", {"messages": [HI, Message.assistant([FOREIGN, CALL]), RESULT, HI]}),
+        ("no-thinking-mid-turn", {"messages": [HI, Message.assistant(CALL), RESULT, Message.assistant(SIGNED), HI]}),
+        ("no-thinking-mid-turn", {"messages": [HI, Message.assistant("The tide is")]}),
+        ("fit-thinking-budget", {"max_tokens": 1024}),
+    ],
+)
+async def test_a_budget_gives_way_where_it_would_be_rejected(patch, options):
+    patched, raw = await with_and_without(f"request.claude.{patch}", reasoning="low", tools=[TIDE], **options)
+    assert ("thinking" in patched, "thinking" in raw) == (False, True)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"messages": [HI, Message.assistant([SIGNED, CALL]), RESULT, Message.assistant(CALL), RESULT]},
+        {"messages": [HI, Message.assistant(CALL), RESULT, Message.assistant("High."), HI]},
+        {"id": "claude-opus-4-6", "messages": [HI, Message.assistant(CALL), RESULT], "tool_choice": "required"},
+    ],
+)
+async def test_thinking_stays_on_where_it_can(options):
+    assert "thinking" in await body(reasoning="low", tools=[TIDE], **options)
+
+
+@pytest.mark.parametrize(("asked", "sent"), [(10, 1024), (9000, 1999)])
+async def test_a_budget_is_clamped(asked, sent):
+    options = {"reasoning": Reasoning(budget_tokens=asked), "max_tokens": 2000}
+    bodies = await with_and_without("request.claude.fit-thinking-budget", **options)
+    assert [each["thinking"]["budget_tokens"] for each in bodies] == [sent, asked]
+
+
+async def test_max_tokens_is_clamped():
+    bodies = await with_and_without("request.claude.clamp-max-tokens", max_tokens=100_000)
+    assert [each["max_tokens"] for each in bodies] == [64_000, 100_000]
+
+
+async def test_blank_stops_are_dropped():
+    bodies = await with_and_without("request.claude.drop-blank-stops", stop=["\n", "END"])
+    assert [each["stop_sequences"] for each in bodies] == [["END"], ["\n", "END"]]
+
+
+async def test_an_image_gets_the_type_of_its_bytes():
+    photo = Media("image/png", b"\xff\xd8\xff\xe0")
+    messages = [Message.user(photo), Message.assistant(CALL), Message.tool(ToolResult("toolu_1", "tide", photo))]
+    bodies = await with_and_without("prompt.claude.correct-image-type", messages=messages)
+    assert [str(each).count("image/jpeg") for each in bodies] == [2, 0]
+
+
+async def test_a_failure_with_media_is_told_in_words():
+    failure = ToolResult("toolu_1", "tide", Media("image/png", b"\x89PNG"), is_error=True)
+    messages = [HI, Message.assistant(CALL), Message.tool(failure)]
+    bodies = await with_and_without("prompt.claude.error-results-as-text", messages=messages)
+    patched, raw = (each["messages"][2]["content"][0] for each in bodies)
+    assert (patched.get("is_error"), raw["is_error"]) == (None, True)
+    assert patched["content"] == [{"type": "text", "text": "The tool failed."}, *raw["content"]]
+
+
+async def test_a_model_that_refuses_prefill_is_asked_to_continue():
+    options = {"id": "claude-sonnet-4-6", "messages": [HI, Message.assistant("Well")]}
+    bodies = await with_and_without("prompt.claude.continue-instead-of-prefill", **options)
+    assert [each["messages"][-1]["role"] for each in bodies] == ["user", "assistant"]
+
+
+async def test_a_prefill_is_trimmed():
+    bodies = await with_and_without("prompt.claude.trim-prefill", messages=[HI, Message.assistant("Well, ")])
+    assert [each["messages"][-1]["content"][0]["text"] for each in bodies] == ["Well,", "Well, "]
+
+
+async def schemas(patch, schema):
+    bodies = await with_and_without(patch, tools=[ToolDefinition("find", "", schema)])
+    assert bodies[1]["tools"][0]["input_schema"] == schema
+    return bodies[0]["tools"][0]["input_schema"]
+
+
+async def test_a_schema_gets_a_plain_object_as_its_root():
+    assert await schemas("schema.claude.flatten-root", {}) == {"type": "object"}
+    branches = [{"properties": {"id": {"type": "integer"}}}, {"properties": {"name": {"type": "string"}}}]
+    flat = await schemas("schema.claude.flatten-root", {"oneOf": branches})
+    assert flat.keys() == {"type", "properties", "description"}
+    assert flat["properties"] == {"id": {"type": "integer"}, "name": {"type": "string"}}
+    assert "oneOf" in flat["description"]
+
+
+async def test_an_odd_parameter_name_keeps_its_meaning():
+    properties = {"$ids[]": {"type": "array"}, "top": {"type": "integer"}}
+    schema = {"type": "object", "properties": properties, "additionalProperties": False}
+    sent = await schemas("schema.claude.odd-names-as-patterns", schema)
+    assert list(sent["properties"]) == ["top"]
+    accepts = jsonschema.Draft202012Validator(sent).is_valid
+    assert [accepts(each) for each in ({"$ids[]": []}, {"$ids[]": 1}, {"ids": []})] == [True, False, False]
