@@ -51,7 +51,7 @@ def _setting(settings: Mapping[str, Any], name: str) -> str:
 
 async def authenticate(request: AuthRequest) -> Mapping[str, str]:
     """Use `api_key` as a ready access token, or else the `credentials` setting, or else Google's default ones."""
-    if request.key:
+    if request.key or "authorization" in request.headers:
         return bearer(request)
     given = request.settings["credentials"]
     if given is not None and not hasattr(given, "refresh"):

@@ -4,13 +4,12 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from llmcore.provider import AuthRequest, Provider
-
-from .catalog import Catalog
-from .families.gemini import GEMINI_MODELS
-from .protocols.gemini import GEMINI, GeminiOptions, GoogleTools, lower_options
+from llmcore_providers.catalog import Catalog
+from llmcore_providers.families.gemini import GEMINI_MODELS
+from llmcore_providers.protocols.gemini import GEMINI, GeminiOptions, GoogleTools, lower_options
 
 if TYPE_CHECKING:
-    from .catalog.ids import GoogleId
+    from llmcore_providers.catalog.ids import GoogleId
 
 
 class GoogleOptions(GeminiOptions, total=False):

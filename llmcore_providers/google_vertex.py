@@ -3,15 +3,15 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from llmcore.provider import Provider
-
-from ._google_auth import SETTINGS, authenticate, vertex_base_url
-from .catalog import Catalog
-from .families.gemini import GEMINI_MODELS
-from .protocols.gemini import GEMINI, GeminiOptions, GoogleTools, lower_options
+from llmcore import InvalidRequestError
+from llmcore.provider import Model, Provider
+from llmcore_providers._google_auth import SETTINGS, authenticate, vertex_base_url
+from llmcore_providers.catalog import Catalog
+from llmcore_providers.families.gemini import GEMINI_MODELS
+from llmcore_providers.protocols.gemini import GEMINI, GeminiOptions, GoogleTools, lower_options
 
 if TYPE_CHECKING:
-    from .catalog.ids import GoogleVertexId
+    from llmcore_providers.catalog.ids import GoogleVertexId
 
 
 class GoogleVertexOptions(GeminiOptions, total=False):
@@ -21,10 +21,20 @@ class GoogleVertexOptions(GeminiOptions, total=False):
     stream_function_call_arguments: bool
 
 
+def _base_url(model: Model) -> str:
+    if model.id.startswith("claude") or model.id.endswith("-maas"):
+        raise InvalidRequestError(
+            f"Vertex AI does not serve {model.id} over the gemini protocol; use GoogleVertexAnthropic for Claude, "
+            "and OpenAICompatible for open models"
+        )
+    url = vertex_base_url(model, "v1beta1", "google")
+    return url.removesuffix("/publishers/google") if model.id.startswith("endpoints/") else url
+
+
 GoogleVertex: Provider["GoogleVertexId", GoogleVertexOptions, GoogleTools] = Provider.define(
     "google-vertex",
     protocols=[GEMINI],
-    base_url=lambda model: vertex_base_url(model, "v1beta1", "google"),
+    base_url=_base_url,
     key_required=False,
     authenticate=authenticate,
     settings=SETTINGS,

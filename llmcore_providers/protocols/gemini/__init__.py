@@ -1,9 +1,9 @@
 """Google's `streamGenerateContent`, on the Gemini API and on Vertex AI. Experimental."""
 
 from llmcore.provider import Merge, Protocol, Slot
+from llmcore_providers.patches.common import COMMON
+from llmcore_providers.protocols.failures import classify
 
-from ...patches.common import COMMON
-from ..failures import classify
 from .framing import GeminiFramer
 from .lower import lower, path
 from .native import GeminiBody, GeminiChunk

@@ -5,8 +5,8 @@ from typing import TypeAlias
 
 from llmcore import JSON, InvalidProviderOutputError
 from llmcore.provider import parse_json
+from llmcore_providers.protocols.content import json_text
 
-from ..content import json_text
 from .native import PartialArg
 
 Path: TypeAlias = tuple[str | int, ...]

@@ -22,8 +22,8 @@ from llmcore import (
     UnsupportedCapabilityError,
 )
 from llmcore.provider import Context, Fragment, ShapeError, Slot, checker, path_segment
+from llmcore_providers.protocols.content import arguments_object, base64_text, result_text
 
-from ..content import arguments_object, base64_text, result_text
 from .native import Content, FunctionCallingConfig, FunctionDeclaration, FunctionResponse, Part, ThinkingConfig, Tool
 from .schema import output_schema
 
@@ -33,8 +33,11 @@ _RESULT_MEDIA_TYPES = ("image/png", "image/jpeg", "image/webp", "application/pdf
 
 
 def path(context: Context) -> str:
-    """The model's streaming endpoint. Google's own listings spell an id as `models/{id}`."""
-    return f"/models/{path_segment(context.model.removeprefix('models/'))}:streamGenerateContent?alt=sse"
+    """The streaming endpoint for an id, for `models/{id}` as Google lists it, or for a tuned `endpoints/{id}`."""
+    collection, slash, id = context.model.partition("/")
+    if not slash or collection not in ("models", "endpoints"):
+        collection, id = "models", context.model
+    return f"/{collection}/{path_segment(id)}:streamGenerateContent?alt=sse"
 
 
 def lower(request: Request, context: Context) -> Iterator[Fragment]:

@@ -1,19 +1,19 @@
 """Gemini's quirks."""
 
-from collections.abc import Callable
-from typing import Any, TypeAlias
+from collections.abc import Callable, Iterator
+from typing import Any, TypeAlias, TypeGuard
 
 import attrs
 
-from llmcore import HostedToolCall, HostedToolResult, JSONObject, Message, Part, Reasoning, ToolCall, ToolResult
+from llmcore import HostedToolCall, HostedToolResult, JSONObject, Message, Part, Reasoning, ToolResult
 from llmcore.provider import Context, Draft, Patch, Slot, When
+from llmcore_providers.patches.editing import History, map_parts, with_parts
+from llmcore_providers.protocols.content import json_text
 
-from ..content import json_text
 from .lower import continuation_token, signature_of, thinking, thinks
 from .native import GeminiBody
 from .schema import openapi_tool_schema, tool_schema
 
-History: TypeAlias = tuple[Message, ...]
 GeminiDraft: TypeAlias = Draft[GeminiBody]
 
 _HERE = When.protocol("gemini")
@@ -37,14 +37,6 @@ SANITIZE_JSON_SCHEMA = Patch.tool_schema(
 """The patch that a gateway which serves Gemini over another protocol needs too."""
 
 
-def _with_parts(messages: History, role: str, change: Callable[[Message], list[Part]]) -> History:
-    def changed(message: Message) -> Message:
-        parts = tuple(change(message))
-        return message if parts == message.content else attrs.evolve(message, content=parts)
-
-    return tuple([changed(message) if message.role == role else message for message in messages])
-
-
 def _drop_paused_turns(messages: History, context: Context) -> History:
     while continuation_token(messages, context):
         messages = messages[:-1]
@@ -55,37 +47,43 @@ def _send_continuation_token(draft: GeminiDraft, context: Context) -> GeminiDraf
     return draft.default(Slot.EXTENSIONS, {"continuationToken": continuation_token(context.original.messages, context)})
 
 
-def _drop_media_processing(messages: History, _: Context) -> History:
-    def is_step(part: Part) -> bool:
-        return isinstance(part, HostedToolCall | HostedToolResult) and part.name == "media_processing"
+def _parts_of(messages: History, role: str) -> Iterator[Part]:
+    return (part for message in messages if message.role == role for part in message.content)
 
-    return _with_parts(messages, "assistant", lambda message: [part for part in message.content if not is_step(part)])
+
+def _is_media_step(part: Part) -> bool:
+    return isinstance(part, HostedToolCall | HostedToolResult) and part.name == "media_processing"
+
+
+def _drop_media_processing(messages: History, _: Context) -> History:
+    if not any(map(_is_media_step, _parts_of(messages, "assistant"))):
+        return messages
+    return map_parts(messages, lambda part: None if _is_media_step(part) else part)
 
 
 def _sign_calls(messages: History, context: Context) -> History:
-    def signed(message: Message) -> list[Part]:
-        parts = list(message.content)
-        first = next((index for index, part in enumerate(parts) if isinstance(part, ToolCall)), None)
-        if first is not None and not signature_of(parts[first], context):
-            placeholder = context.stamp(signature="skip_thought_signature_validator")
-            parts[first] = attrs.evolve(parts[first], provider_metadata=placeholder)
-        return parts
+    def signed(message: Message) -> Message:
+        calls = message.tool_calls
+        if not calls or signature_of(calls[0], context):
+            return message
+        first = attrs.evolve(calls[0], provider_metadata=context.stamp(signature="skip_thought_signature_validator"))
+        return with_parts(message, (first if part is calls[0] else part for part in message.content))
 
-    return _with_parts(messages, "assistant", signed)
+    return tuple([signed(message) if message.role == "assistant" else message for message in messages])
+
+
+def _has_reference(part: Part) -> TypeGuard[ToolResult]:
+    return (
+        isinstance(part, ToolResult) and isinstance(part.content, dict | list) and '"$ref":' in json_text(part.content)
+    )
 
 
 def _quote_references(messages: History, _: Context) -> History:
-    def quoted(part: Part) -> Part:
-        if not (isinstance(part, ToolResult) and isinstance(part.content, dict | list)):
-            return part
-        text = json_text(part.content)
-        return attrs.evolve(part, content=text) if '"$ref":' in text else part
-
-    return _with_parts(messages, "tool", lambda message: [quoted(part) for part in message.content])
-
-
-def _start_with_user(messages: History, _: Context) -> History:
-    return messages if messages and messages[0].role != "assistant" else (Message.user("Begin."), *messages)
+    if not any(map(_has_reference, _parts_of(messages, "tool"))):
+        return messages
+    return map_parts(
+        messages, lambda part: attrs.evolve(part, content=json_text(part.content)) if _has_reference(part) else part
+    )
 
 
 def _end_with_user(messages: History, _: Context) -> History:
@@ -166,13 +164,6 @@ PATCHES = (
         reason="Gemini takes a `$ref` key in a tool's result for the name of attached media, and refuses it.",
         when=_HERE,
         apply=_quote_references,
-        order=_AFTER_REPAIR,
-    ),
-    Patch.prompt(
-        "prompt.gemini.start-with-user",
-        reason="Gemini refuses an empty conversation, and a function call with no user turn before it.",
-        when=_HERE,
-        apply=_start_with_user,
         order=_AFTER_REPAIR,
     ),
     Patch.prompt(

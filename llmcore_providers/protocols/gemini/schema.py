@@ -1,7 +1,7 @@
 """JSON Schema as Gemini takes it.
 
-A rewrite here only ever widens a schema: answers and arguments are still checked against the original. A constraint
-that has to go moves into the description, where the model can read it.
+Answers and arguments are still checked against the original, so no rewrite here changes the type of a value. A
+constraint that has to go moves into the description, where the model can read it.
 """
 
 from collections.abc import Callable, Iterator
@@ -9,12 +9,11 @@ from graphlib import CycleError, TopologicalSorter
 from typing import Any, TypeAlias
 
 from llmcore import JSON, JSONObject
-
-from ..content import json_text
+from llmcore_providers.patches.schemas import map_subschemas
+from llmcore_providers.protocols.content import json_text
 
 Schema: TypeAlias = dict[str, Any]
 
-_NAMED = ("properties", "$defs", "definitions")
 _NESTED = ("items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "allOf")
 _TYPED_BY = ("type", "$ref", "anyOf", "oneOf", "allOf")
 _TYPE_NAMES = {str: "string", bool: "boolean", int: "integer", float: "number", type(None): "null"}
@@ -22,7 +21,7 @@ _TYPE_NAMES = {str: "string", bool: "boolean", int: "integer", float: "number", 
 
 def tool_schema(schema: JSONObject) -> Schema:
     """A tool's input schema for `parametersJsonSchema`."""
-    return {"type": "object", **_rewritten(dict(schema), _common)}
+    return {"type": "object", **_rewritten(schema, _common)}
 
 
 def openapi_tool_schema(schema: JSONObject) -> Schema:
@@ -32,13 +31,12 @@ def openapi_tool_schema(schema: JSONObject) -> Schema:
 
 def output_schema(schema: JSONObject) -> Schema:
     """An output schema for `responseJsonSchema`."""
-    rewritten: Schema = _rewritten(dict(schema), lambda node: _for_output(_common(node)))
-    return rewritten
+    return _rewritten(schema, lambda node: _for_output(_common(node)))
 
 
 def accepts_output_schema(schema: JSONObject) -> bool:
     """Whether it has no intersection, and no cycle that runs through required properties alone."""
-    if any(len(node.get("allOf") or ()) > 1 for node in _nodes(dict(schema))):
+    if _has_intersection(schema):
         return False
     targets = {"#": dict(schema)}
     for section in ("$defs", "definitions"):
@@ -55,13 +53,10 @@ def _members(node: JSONObject, key: str) -> Schema:
     return members if isinstance(members, dict) else {}
 
 
-def _nodes(node: JSON) -> Iterator[Schema]:
-    if isinstance(node, list):
-        for item in node:
-            yield from _nodes(item)
-    elif isinstance(node, dict):
-        yield node
-        yield from _nodes([*map(node.get, _NESTED), *(item for key in _NAMED for item in _members(node, key).values())])
+def _has_intersection(node: JSONObject) -> bool:
+    inside: list[Schema] = []
+    map_subschemas(node, inside.append)
+    return len(node.get("allOf") or ()) > 1 or any(map(_has_intersection, inside))
 
 
 def _required_refs(node: JSON) -> Iterator[str]:
@@ -80,19 +75,9 @@ def _required(node: Schema) -> list[str]:
     return [name for name in names if isinstance(name, str)] if isinstance(names, list) else []
 
 
-def _rewritten(node: JSON, rewrite: Callable[[Schema], Schema]) -> Any:
+def _rewritten(node: JSONObject, rewrite: Callable[[Schema], Schema]) -> Schema:
     """Apply `rewrite`, which may change its argument, to a copy of every schema within, innermost first."""
-    if isinstance(node, list):
-        return [_rewritten(item, rewrite) for item in node]
-    if not isinstance(node, dict):
-        return node
-    copy = dict(node)
-    for key, value in node.items():
-        if key in _NESTED:
-            copy[key] = _rewritten(value, rewrite)
-        elif key in _NAMED and isinstance(value, dict):
-            copy[key] = {name: _rewritten(item, rewrite) for name, item in value.items()}
-    return rewrite(copy)
+    return rewrite(map_subschemas(node, lambda child: _rewritten(child, rewrite)))
 
 
 def _may_be(node: Schema, kind: str) -> bool:

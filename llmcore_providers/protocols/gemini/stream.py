@@ -1,7 +1,7 @@
 """Reading Gemini's stream.
 
 It has no block boundaries and no last event. A block ends when a part of another kind comes, and the turn when a
-candidate has a `finishReason`, which usage may still follow.
+candidate has a `finishReason`. The final usage comes with that, or else in a chunk of its own after it.
 """
 
 import base64
@@ -69,16 +69,18 @@ class GeminiStream(EventWriter):
             raise StreamError(chunk)
         self.response_id = chunk.get("responseId") or self.response_id
         self.response_model = chunk.get("modelVersion") or self.response_model
-        is_trailer = self.stopped and not chunk.get("candidates")
+        blocked = False
         for candidate in chunk.get("candidates") or ():
             if not candidate.get("index"):
                 self._candidate(candidate)
-        if (feedback := chunk.get("promptFeedback")) and feedback.get("blockReason") not in _NO_REASON:
+        feedback = chunk.get("promptFeedback")
+        if feedback and (blocked := feedback.get("blockReason") not in _NO_REASON):
             self._note("finish_message", feedback.get("blockReasonMessage"))
             self.stop("content-filter", feedback["blockReason"])
         if (metadata := chunk.get("usageMetadata")) and (usage := _usage(metadata)):
             self.usage(usage)
-            self.terminal = is_trailer
+            # A chunk may count only the prompt, and leave the final counts to one more.
+            self.terminal = self.finished() and (usage.output_tokens is not None or blocked)
         return self.take()
 
     def finished(self) -> bool:
