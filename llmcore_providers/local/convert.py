@@ -1,0 +1,129 @@
+"""Turn a Llama-architecture checkpoint in safetensors into one GGUF file with 8-bit weights."""
+
+import json
+import math
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import gguf
+import ml_dtypes  # noqa: F401  Importing it teaches NumPy bfloat16.
+import numpy as np
+from huggingface_hub.utils.tqdm import tqdm
+from numpy.typing import NDArray
+from safetensors import safe_open
+
+from llmcore.errors import InvalidRequestError
+
+_Q8 = gguf.GGMLQuantizationType.Q8_0
+_Q8_BLOCK = gguf.GGML_QUANT_SIZES[_Q8][0]
+
+# llama.cpp names each way of splitting text before BPE. The key is the steps in tokenizer.json.
+_PRE_TOKENIZERS = {("Digits", "ByteLevel"): "smollm", ("Split", "ByteLevel"): "llama-bpe", ("ByteLevel",): "gpt-2"}
+
+
+def read_config(folder: Path) -> dict[str, Any]:
+    """The checkpoint's `config.json`, if it describes a model that `convert` can do."""
+    config: dict[str, Any] = json.loads((folder / "config.json").read_bytes())
+    if (architecture := config.get("model_type")) != "llama":
+        raise _needs_gguf(f"its architecture is {architecture!r}, not 'llama'")
+    if "quantization_config" in config:
+        raise _needs_gguf("its weights are already quantized")
+    if (scaling := _rope(config)["rope_type"]) not in ("default", "llama3"):
+        raise _needs_gguf(f"it uses {scaling!r} RoPE scaling")
+    return config
+
+
+def convert(folder: Path, target: Path) -> None:
+    """Write the checkpoint in `folder` to `target`, holding one tensor in memory at a time."""
+    config = read_config(folder)
+    writer = gguf.GGUFWriter(target, "llama", use_temp_file=True)
+    _add_dimensions(writer, config)
+    _add_tokenizer(writer, folder, config["vocab_size"])
+    for name, tensor in _tensors(folder, config):
+        if tensor.ndim == 2 and tensor.shape[1] % _Q8_BLOCK == 0:
+            writer.add_tensor(name, gguf.quantize(tensor, _Q8), raw_dtype=_Q8)
+        else:
+            writer.add_tensor(name, tensor)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+
+def _needs_gguf(reason: str) -> InvalidRequestError:
+    return InvalidRequestError(f"{reason}, so it cannot be converted. Use a GGUF build of the model")
+
+
+def _rope(config: dict[str, Any]) -> dict[str, Any]:
+    """The rotary embedding's settings, which releases of transformers keep under different keys."""
+    given = config.get("rope_parameters") or config.get("rope_scaling") or {}
+    return {"rope_type": given.get("type", "default"), "rope_theta": config.get("rope_theta", 10_000), **given}
+
+
+def _head_size(config: dict[str, Any]) -> int:
+    return int(config.get("head_dim") or config["hidden_size"] // config["num_attention_heads"])
+
+
+def _add_dimensions(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
+    writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q8_0)
+    writer.add_block_count(config["num_hidden_layers"])
+    writer.add_context_length(config["max_position_embeddings"])
+    writer.add_embedding_length(config["hidden_size"])
+    writer.add_feed_forward_length(config["intermediate_size"])
+    writer.add_head_count(config["num_attention_heads"])
+    writer.add_head_count_kv(config.get("num_key_value_heads") or config["num_attention_heads"])
+    writer.add_key_length(_head_size(config))
+    writer.add_value_length(_head_size(config))
+    writer.add_rope_dimension_count(_head_size(config))
+    writer.add_rope_freq_base(_rope(config)["rope_theta"])
+    writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
+
+
+def _add_tokenizer(writer: gguf.GGUFWriter, folder: Path, size: int) -> None:
+    tokenizer = json.loads((folder / "tokenizer.json").read_bytes())
+    splitter = tokenizer["pre_tokenizer"] or {}
+    steps = tuple(step.get("type") for step in splitter.get("pretokenizers", [splitter]))
+    if steps not in _PRE_TOKENIZERS:
+        raise _needs_gguf("its tokenizer is not a byte-level BPE like those of SmolLM and Llama 3")
+
+    tokens = {index: (text, gguf.TokenType.NORMAL) for text, index in tokenizer["model"]["vocab"].items()}
+    for added in tokenizer["added_tokens"]:
+        kind = gguf.TokenType.CONTROL if added["special"] else gguf.TokenType.USER_DEFINED
+        tokens[added["id"]] = (added["content"], kind)
+    rows = [tokens.get(index, (f"[PAD{index}]", gguf.TokenType.UNUSED)) for index in range(size)]
+
+    writer.add_tokenizer_model("gpt2")
+    writer.add_tokenizer_pre(_PRE_TOKENIZERS[steps])
+    writer.add_token_list([text for text, _ in rows])
+    writer.add_token_types([kind for _, kind in rows])
+    gguf.SpecialVocab(folder, load_merges=True, n_vocab=size).add_to_gguf(writer, quiet=True)
+
+
+def _tensors(folder: Path, config: dict[str, Any]) -> Iterator[tuple[str, NDArray[np.float32]]]:
+    """Each tensor under llama.cpp's name for it, and in its layout."""
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
+    shards: list[Any] = [safe_open(path, framework="numpy") for path in sorted(folder.glob("model*.safetensors"))]
+    # The rotary frequencies that older checkpoints store follow from the config.
+    stored = [(shard, key) for shard in shards for key in shard.keys() if "rotary_emb" not in key]  # noqa: SIM118
+    for shard, key in tqdm(stored, desc="Converting", unit=" tensors", mininterval=0.5):  # type: ignore[no-untyped-call]
+        name = names.get_name(key, try_suffixes=(".weight", ".bias"))
+        if name is None:
+            raise _needs_gguf(f"it has a tensor {key!r} that Llama does not")
+        tensor = shard.get_tensor(key).astype(np.float32)
+        yield name, _interleave_heads(tensor, _head_size(config)) if ".q_proj." in key or ".k_proj." in key else tensor
+    if (rope := _rope(config))["rope_type"] == "llama3":
+        yield "rope_freqs.weight", _llama3_slowdowns(rope, _head_size(config))
+
+
+def _interleave_heads(tensor: NDArray[np.float32], head_size: int) -> NDArray[np.float32]:
+    """Transformers rotates row i of a head with row i + head_size/2. llama.cpp rotates neighbours."""
+    return tensor.reshape(-1, 2, head_size // 2, *tensor.shape[1:]).swapaxes(1, 2).reshape(tensor.shape)
+
+
+def _llama3_slowdowns(rope: dict[str, Any], head_size: int) -> NDArray[np.float32]:
+    """What to divide each rotary frequency by: `factor` for slow ones, 1 for fast ones, and a blend between."""
+    frequencies = float(rope["rope_theta"]) ** -(np.arange(0, head_size, 2) / head_size)
+    revolutions = rope["original_max_position_embeddings"] * frequencies / math.tau
+    speeds = np.interp(revolutions, [rope["low_freq_factor"], rope["high_freq_factor"]], [1 / rope["factor"], 1])
+    return np.asarray(1 / speeds, dtype=np.float32)
