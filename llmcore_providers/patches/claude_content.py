@@ -1,7 +1,6 @@
 """What Claude refuses in a history or a tool's schema."""
 
 import re
-from collections.abc import Callable
 from itertools import takewhile
 
 from attrs import evolve
@@ -30,19 +29,10 @@ def _with_true_image_type(part: Part) -> Part:
     return part
 
 
-def _with_failure_in_words(part: Part) -> Part:
-    if isinstance(part, ToolResult) and part.is_error and part.media:
-        return evolve(part, content=(Text("The tool failed."), *part.content), is_error=False)
-    return part
-
-
-def _where_there_is_media(change: Callable[[Part], Part]) -> Callable[[History, Context], History]:
-    def apply(messages: History, _: Context) -> History:
-        parts = (part for message in messages for part in message.content if type(part) is not Text)
-        has_media = any(type(part) is Media or (type(part) is ToolResult and part.media) for part in parts)
-        return map_parts(messages, change) if has_media else messages
-
-    return apply
+def _correct_image_types(messages: History, _: Context) -> History:
+    parts = (part for message in messages for part in message.content if type(part) is not Text)
+    has_media = any(type(part) is Media or (type(part) is ToolResult and part.media) for part in parts)
+    return map_parts(messages, _with_true_image_type) if has_media else messages
 
 
 def _ask_to_continue(messages: History, _: Context) -> History:
@@ -96,14 +86,7 @@ CONTENT_PATCHES = (
         "prompt.claude.correct-image-type",
         reason="Claude rejects an image whose bytes are not of its declared type, as with a JPEG saved as .png.",
         when=IS_CLAUDE,
-        apply=_where_there_is_media(_with_true_image_type),
-    ),
-    Patch.prompt(
-        "prompt.claude.error-results-as-text",
-        reason="Claude rejects media in a result that is flagged as an error, so such a result says it in words.",
-        when=IS_CLAUDE,
-        apply=_where_there_is_media(_with_failure_in_words),
-        order=500,
+        apply=_correct_image_types,
     ),
     Patch.prompt(
         "prompt.claude.continue-instead-of-prefill",

@@ -149,13 +149,13 @@ async def test_an_image_gets_the_type_of_its_bytes():
     assert [str(each).count("image/jpeg") for each in bodies] == [2, 0]
 
 
-async def test_a_failure_with_media_is_told_in_words():
+async def test_the_media_of_a_failure_follows_its_result():
     failure = ToolResult("toolu_1", "tide", Media("image/png", b"\x89PNG"), is_error=True)
     messages = [HI, Message.assistant(CALL), Message.tool(failure)]
-    bodies = await with_and_without("prompt.claude.error-results-as-text", messages=messages)
-    patched, raw = (each["messages"][2]["content"][0] for each in bodies)
-    assert (patched.get("is_error"), raw["is_error"]) == (None, True)
-    assert patched["content"] == [{"type": "text", "text": "The tool failed."}, *raw["content"]]
+    sent = (await body(messages=messages))["messages"]
+    result = sent[2]["content"][0]
+    assert (result["is_error"], {block["type"] for block in result["content"]}) == (True, {"text"})
+    assert sent[3]["content"][-1]["type"] == "image"
 
 
 async def test_a_model_that_refuses_prefill_is_asked_to_continue():
