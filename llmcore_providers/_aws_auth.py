@@ -42,6 +42,8 @@ async def authenticate(request: AuthRequest) -> Mapping[str, str]:
     configured = request.settings["credentials"] is not None or request.settings["profile"]
     if request.key and not (configured and request.key_source == KEY_VARIABLE):
         return bearer(request)
+    if "authorization" in request.headers and not configured:  # The caller's own, as for a gateway.
+        return {}
     import trio
 
     return await trio.to_thread.run_sync(_signed, request, _region(request.settings), abandon_on_cancel=True)

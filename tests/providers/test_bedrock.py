@@ -74,6 +74,10 @@ async def test_what_is_configured_wins_over_the_environment(monkeypatch, credent
     assert (await sent(api_key="given", credentials=CREDENTIALS)).headers["authorization"] == "Bearer given"
 
 
+async def test_an_authorization_header_of_the_callers_own_is_enough():
+    assert (await sent(headers={"Authorization": "Gateway dummy"})).headers["authorization"] == "Gateway dummy"
+
+
 async def test_the_chain_is_searched_once_until_the_environment_changes(monkeypatch, credentials_file):
     credentials_file.write_text("[default]\naws_access_key_id = AKIDFILE\naws_secret_access_key = dummy\n")
     assert await signed_as() == "AKIDFILE"
