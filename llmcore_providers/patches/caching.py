@@ -129,14 +129,14 @@ def _remove_hints(request: Request, context: Context) -> Request:
 
 
 _USES_MARKERS = When(
-    "caching by markers is on",
+    "cache markers are used",
     lambda context: context.capabilities.caching == "markers" and context.request.cache != "none",
 )
 
 REMOVE_HINTS = Patch.request(
     "request.remove-cache-hints",
     reason="Cache hints are left out where the model takes no markers, or the caller turned caching off.",
-    when=~_USES_MARKERS,
+    when=When("no cache markers are used", (~_USES_MARKERS).test),
     apply=_remove_hints,
     order=1000,
 )

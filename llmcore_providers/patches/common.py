@@ -32,6 +32,7 @@ COMMON: tuple[Patch, ...] = (
     blanks.DROP_EMPTY_MESSAGES,
     tool_rounds.PAIR,
     tool_rounds.REORDER_CALLS,
+    tool_rounds.DEEPSEEK_REORDER_CALLS,
     media.RESULT_MEDIA,
     system.PLACE_UPDATES,
     blanks.START_WITH_USER,

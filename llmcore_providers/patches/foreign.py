@@ -1,6 +1,6 @@
 """Parts that only their maker can read: reasoning, citations and the work of hosted tools."""
 
-from llmcore import Citation, HostedToolCall, HostedToolResult, Part, ReasoningPart
+from llmcore import Citation, HostedToolCall, HostedToolResult, Part, ReasoningPart, ToolResult
 from llmcore.provider import Context, Patch
 
 from .editing import BLOCK_PROTOCOLS, History, map_parts
@@ -32,9 +32,12 @@ def _drop_unpaired_hosted(messages: History, context: Context) -> History:
         return messages
     unpaired: list[Part] = []
     running: dict[str, Part] = {}
+    waiting: set[str] = set()
     for message in messages:
-        # Until the user speaks again the turn is only paused, and the provider may still answer its calls.
-        if message.role == "user":
+        # While only results come back the turn is merely paused, and the provider may still answer its calls.
+        if message.role == "assistant":
+            waiting = {call.id for call in message.tool_calls}
+        elif message.role != "tool" or any(isinstance(r, ToolResult) and r.id not in waiting for r in message.content):
             unpaired += running.values()
             running.clear()
         for part in message.content:

@@ -7,7 +7,7 @@ from attrs import evolve
 from llmcore import InvalidRequestError, Media, Message, Part, Text, ToolResult
 from llmcore.provider import Context, Patch
 
-from .editing import History, map_parts, with_parts
+from .editing import CLAUDE_RULES, History, map_parts, with_parts
 
 
 def _may_have_media(messages: History) -> bool:
@@ -70,9 +70,12 @@ def _move_to_user(messages: History, role: str, take: Callable[[Part, list[Part]
 
 def _move_assistant_media(messages: History, context: Context) -> History:
     def take(part: Part, moved: list[Part]) -> Part:
-        if not isinstance(part, Media) or context.recall(part) is not None:
+        if not isinstance(part, Media):
             return part
-        if part.data and part.modality in context.capabilities.input_modalities:
+        readable = part.modality in context.capabilities.input_modalities
+        if readable and context.recall(part) is not None:
+            return part
+        if readable and part.data:
             moved += [Text("You made this:"), part]
         return Text(f"[Made {_label(part)}.]")
 
@@ -80,11 +83,12 @@ def _move_assistant_media(messages: History, context: Context) -> History:
 
 
 def _move_result_media(messages: History, context: Context) -> History:
-    allowed = context.capabilities.native.get("tool_result_media", ())
-
     def take(part: Part, moved: list[Part]) -> Part:
         if not isinstance(part, ToolResult):
             return part
+        # Claude takes nothing but text in an error result.
+        text_only = part.is_error and CLAUDE_RULES.test(context)
+        allowed = () if text_only else context.capabilities.native.get("tool_result_media", ())
         heading = Text(f"From the result of {part.name}:")
 
         def placed(media: Media) -> Text | Media:

@@ -148,6 +148,13 @@ REORDER_CALLS = Patch.prompt(
     apply=_reorder_calls,
     order=310,
 )
+DEEPSEEK_REORDER_CALLS = Patch.prompt(
+    "prompt.deepseek.reorder-tool-calls",
+    reason="On Responses, DeepSeek rejects text between two calls, so calls go last.",
+    when=When.provider("deepseek") & When.protocol("openai-responses"),
+    apply=_reorder_calls,
+    order=310,
+)
 ACKNOWLEDGE_RESULTS = Patch.prompt(
     "prompt.mistral.insert-assistant-between-tool-and-user",
     reason="Mistral's chat templates take only an assistant message after a tool result.",
