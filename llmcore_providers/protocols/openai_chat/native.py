@@ -62,7 +62,7 @@ class ThinkingPart(TypedDict):
     """Reasoning, as Mistral puts it inside `content`."""
 
     type: Literal["thinking"]
-    thinking: NotRequired[list[TextPart] | str | None]
+    thinking: NotRequired["list[TextPart | ThinkingPart] | str | None"]
     signature: NotRequired[str | None]
 
 

@@ -48,10 +48,10 @@ class ReasoningReader:
         if opaque := delta.get("reasoning_opaque"):
             self.kept["reasoning_opaque"] = opaque
 
-    def read_part(self, part: ThinkingPart) -> None:
+    def read_part(self, part: Mapping[str, Any]) -> None:
         """Take reasoning that came inside `content`."""
         pieces = part.get("thinking") or ""
-        text = pieces if isinstance(pieces, str) else "".join(p["text"] for p in pieces if p["type"] == "text")
+        text = pieces if isinstance(pieces, str) else "".join(p["text"] for p in pieces if p.get("type") == "text")
         if signature := part.get("signature"):
             self.kept["signature"] = signature
         if text or signature:

@@ -1,5 +1,7 @@
 """Reading a Chat stream: chunks in, portable events out."""
 
+from collections.abc import Hashable
+
 from llmcore import JSON, FinishReason, InvalidProviderOutputError, TurnEvent
 from llmcore.provider import Context, EventWriter, Frame, StreamError, json_frame
 
@@ -8,15 +10,21 @@ from .calls import CallReader
 from .native import ChatChunk, ChatUsage, Choice, Delta
 from .usage import read_usage
 
-_DONE: ChatChunk = {}
+_DONE: ChatChunk = {}  # Known by its identity.
+_UNNAMED = (None, "", "message")
 
 _FINISH_REASONS: dict[str, FinishReason] = {
     **dict.fromkeys(("stop", "eos", "eos_token", "end_turn", "stop_sequence"), "stop"),
-    **dict.fromkeys(("length", "max_tokens", "model_length", "model_context_window_exceeded"), "length"),
+    **dict.fromkeys(("length", "max_tokens", "model_length"), "length"),
     **dict.fromkeys(("tool_calls", "function_call", "tool_use"), "tool-calls"),
     **dict.fromkeys(("content_filter", "sensitive", "refusal", "safety"), "content-filter"),
 }
-_FAILURES = ("error", "network_error")
+# The finish reasons that are errors, each with the code that classifies it.
+_FAILURES = {
+    "error": "server_error",
+    "network_error": "server_error",
+    "model_context_window_exceeded": "context_length_exceeded",
+}
 _INTERRUPTIONS = ("insufficient_system_resource", "abort")
 
 _TEXT = "text"
@@ -29,12 +37,13 @@ def parse(frame: Frame) -> JSON:
     try:
         chunk = json_frame(frame)
     except InvalidProviderOutputError:
-        if frame.event in (None, "", "message") or (frame.event != "error" and frame.data.startswith("{")):
+        # An event with a name of its own, such as a ping, need not hold JSON.
+        if frame.event in _UNNAMED or (frame.event != "error" and frame.data.startswith("{")):
             raise
         chunk = frame.data
     if frame.event == "error" or (isinstance(chunk, dict) and _is_error(chunk)):
         raise StreamError(chunk)
-    return chunk if isinstance(chunk, dict) or frame.event in (None, "", "message") else None
+    return chunk if isinstance(chunk, dict) or frame.event in _UNNAMED else None
 
 
 def _is_error(chunk: dict[str, JSON]) -> bool:
@@ -82,6 +91,12 @@ class ChatReader(EventWriter):
             self._read_usage(usage)
         return self.take()
 
+    def tool(self, key: Hashable, id: str | None, name: str) -> str:
+        """Start a call. Chat has no signal for the end of what came before it."""
+        self._reasoning.end()
+        self.end(_TEXT)
+        return super().tool(key, id, name)
+
     def finish(self) -> list[TurnEvent]:
         """The turn's last events."""
         if self.stopped:
@@ -109,28 +124,28 @@ class ChatReader(EventWriter):
     def _read_delta(self, delta: Delta) -> None:
         if not reasoning.FIELDS.isdisjoint(delta):
             self._reasoning.read(delta)
+            if self._reasoning.kept:
+                self.end(_TEXT)
         content = delta.get("content")
         if isinstance(content, str):
             self._say(content)
-            if len(delta) == 1:
+            if len(delta) == 1:  # Most chunks.
                 return
         elif content:
             for part in content:
-                if part.get("type") == "text":
-                    self._say(part["text"])  # type: ignore[typeddict-item]
-                elif part.get("type") == "thinking":
-                    self._reasoning.read_part(part)  # type: ignore[arg-type]
+                match part:
+                    case {"type": "text", "text": str(text)}:
+                        self._say(text)
+                    case {"type": "thinking"}:
+                        self._reasoning.read_part(part)
         if refusal := delta.get("refusal"):
             self._refused = True
             self._say(refusal)
-        pieces = delta.get("tool_calls")
-        if not pieces and (function := delta.get("function_call")):
-            pieces = [{"function": function}]
-        if pieces:
-            self._reasoning.end()
-            self.end(_TEXT)
+        if pieces := delta.get("tool_calls"):
             for piece in pieces:
                 self._tool_calls.read(piece)
+        elif function := delta.get("function_call"):
+            self._tool_calls.read({"function": function})
         if extra_content := delta.get("extra_content"):
             self.opaque["extra_content"] = extra_content
         if not attachments.FIELDS.isdisjoint(delta):
@@ -145,11 +160,11 @@ class ChatReader(EventWriter):
 
     def _read_finish_reason(self, native: str) -> None:
         if native in _FAILURES:
-            raise StreamError({"error": {"type": "server_error", "message": f"the answer ended with {native!r}"}})
+            raise StreamError({"error": {"code": _FAILURES[native], "message": f"the answer ended with {native!r}"}})
         # Gateways repeat the finish beside the usage, as a plain "stop" whatever it was.
         if native != "stop" or self._finish_reason is None:
             self._finish_reason = native
-        self.stop("other", native)
+        self.stop("other", native)  # `finish` settles the reason, once any refusal is known.
 
     def _read_usage(self, usage: ChatUsage) -> None:
         self.usage(read_usage(usage, self.context.family))
