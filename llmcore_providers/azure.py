@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 __all__ = ["Azure", "OpenAIOptions", "OpenAITools"]
 
-_OTHER_MAKERS = r"cohere|deepseek|gpt-oss|grok|kimi|llama|mai-ds|model-router|phi-\d|stral\b"
+_OTHER_MAKERS_ON_CHAT = r"cohere|llama|model-router|phi-\d|stral\b"
 _RESOURCE_NAME = re.compile(r"[A-Za-z0-9-]+")
 _JSON_WEB_TOKEN = re.compile(r"eyJ[\w-]*\.[\w-]+\.[\w-]*")
 
@@ -64,7 +64,7 @@ def _base_url(model: Model) -> str:
 
 
 def _protocol_for(family: str) -> str:
-    return OPENAI_CHAT.id if re.search(f"{CHAT_ONLY}|{_OTHER_MAKERS}", family) else OPENAI_RESPONSES.id
+    return OPENAI_CHAT.id if re.search(f"{CHAT_ONLY}|{_OTHER_MAKERS_ON_CHAT}", family) else OPENAI_RESPONSES.id
 
 
 def _authenticate(request: AuthRequest) -> Mapping[str, str]:

@@ -1,6 +1,7 @@
 """OpenAI's GPT and o-series models, however a host spells their ids.
 
-The `native` facts are `reasons_by_default`, `stop_sequences` (false where they are always refused) and `system_role`.
+The `native` facts are `reasons_by_default`, `system_role` and `stop_sequences`, which is set only where taking them
+does not depend on whether the model reasons.
 """
 
 from llmcore.provider import Correction
@@ -44,6 +45,7 @@ GPT: tuple[Correction, ...] = (
     _efforts(r"gpt-5\.\d+-pro", "medium", "high", "xhigh"),
     _efforts(r"gpt-(?:[5-9]\.\d+-chat|chat-latest)", "medium"),
     Correction(FIRST_O_SERIES, {"native": {"system_role": "user"}}),
+    Correction(r"(?:^|[/.:])(?:o1|o3-mini)(?:-|$)", {"native": {"stop_sequences": True}}),
     Correction(r"gpt-6-luna|gpt-6\.3-astra", {"native": {"stop_sequences": False}}),
     Correction(r"gpt-6\.3-astra", {"input_modalities": ("text", "image", "pdf", "audio")}, "openai-responses"),
     Correction(READS_IMAGES, {"native": {"tool_result_media": ("image", "pdf", "audio")}}, "openai-responses"),

@@ -1,7 +1,7 @@
 """Quirks of GPT and Grok models, and of OpenAI's and Azure's servers, on both of OpenAI's protocols.
 
 Each patch says for itself where it applies, so any provider may include them all. Their orders: -20 for defaults, -10
-for what changes the effort, then those that depend on it.
+for what changes the effort, and -5 for what depends on it, all before a gateway spells it in its own way.
 """
 
 import re
@@ -10,9 +10,10 @@ from typing import Any
 
 import attrs
 
-from llmcore import JSON, Cache, Request, ToolDefinition, UnsupportedCapabilityError
+from llmcore import Cache, Request, ToolDefinition, UnsupportedCapabilityError
 from llmcore.provider import Context, Draft, Patch, Slot, When
 from llmcore_providers.families.gpt import GPT_5_6_ONWARD, GPT_5_ONWARD, O_SERIES
+from llmcore_providers.protocols.openai_chat.patches import send_cache_key
 from llmcore_providers.protocols.openai_schema import object_root, with_array_items
 
 AT_OPENAI = When.provider("openai", "azure")
@@ -89,10 +90,8 @@ def _drop_sampling(draft: Draft[Any], context: Context) -> Draft[Any]:
 
 
 def _drop_stop(draft: Draft[Any], context: Context) -> Draft[Any]:
-    if draft.get("stop") is None:
-        return draft
-    refused = context.capabilities.native.get("stop_sequences") is False or _reasons(draft, context)
-    return draft.remove("stop") if refused or not _on_chat(context) else draft
+    taken = _on_chat(context) and context.capabilities.native.get("stop_sequences", not _reasons(draft, context))
+    return draft if taken else draft.remove("stop")
 
 
 def _system_role(draft: Draft[Any], context: Context) -> Draft[Any]:
@@ -105,7 +104,8 @@ def _system_role(draft: Draft[Any], context: Context) -> Draft[Any]:
 
 def _within_limits(draft: Draft[Any], _: Context) -> Draft[Any]:
     return (
-        draft.rewrite("temperature", using=partial(min, 2))
+        draft.remove("top_k")
+        .rewrite("temperature", using=partial(min, 2))
         .rewrite("max_output_tokens", using=partial(max, 16))
         .rewrite("stop", using=lambda stops: stops[:4])
     )
@@ -114,16 +114,6 @@ def _within_limits(draft: Draft[Any], _: Context) -> Draft[Any]:
 def outlasts_default_cache(ttl: float | None) -> bool:
     """Whether a cache entry needs OpenAI's longer lifetime, 12 hours, rather than its usual 30 minutes."""
     return ttl is not None and ttl > 30 * 60
-
-
-def _as_breakpoints(message: dict[str, JSON]) -> dict[str, JSON]:
-    def respelled(holder: dict[str, JSON], marker: dict[str, JSON]) -> dict[str, JSON]:
-        rest = {key: value for key, value in holder.items() if key != "cache_control"}
-        return rest | marker if "cache_control" in holder else holder
-
-    markers = {"content": {"prompt_cache_breakpoint": {"mode": "explicit"}}, "tool_calls": {}}
-    lists = (key for key in markers if isinstance(message.get(key), list))
-    return message | {key: [respelled(holder, markers[key]) for holder in message[key]] for key in lists}
 
 
 def _markers_on_request(request: Request, _: Context) -> Request:
@@ -138,7 +128,7 @@ def _cache_options(draft: Draft[Any], context: Context) -> Draft[Any]:
     cache = context.request.cache
     if cache == "none":
         return draft.default(Slot.CACHE, {"prompt_cache_options": {"mode": "explicit"}})
-    if isinstance(cache, Cache) and outlasts_default_cache(cache.ttl):
+    if isinstance(cache, Cache) and outlasts_default_cache(cache.ttl) and not _on_chat(context):
         return draft.default(Slot.CACHE, {"prompt_cache_options": {"ttl": "12h"}})
     return draft
 
@@ -154,6 +144,7 @@ DROP_STOP = Patch.target(
     "target.drop-stop",
     reason="Responses has no stop sequences, and most Grok models and reasoning GPT models refuse them.",
     when=_RESPONSES | (_CHAT & (_REASONER | When.id_includes("grok-"))),
+    order=-5,
     apply=_drop_stop,
 )
 
@@ -201,6 +192,7 @@ OPENAI_PATCHES: tuple[Patch, ...] = (
         "target.openai.drop-sampling",
         reason="GPT models refuse sampling settings while they reason.",
         when=_EITHER & _REASONER,
+        order=-5,
         apply=_drop_sampling,
     ),
     Patch.target(
@@ -218,7 +210,7 @@ OPENAI_PATCHES: tuple[Patch, ...] = (
     ),
     Patch.target(
         "target.openai.clamp-tuning",
-        reason="OpenAI takes a temperature up to 2, four stop sequences, and on Responses 16 tokens or more.",
+        reason="OpenAI takes no top_k, a temperature up to 2, four stop sequences, and on Responses 16 tokens or more.",
         when=AT_OPENAI,
         apply=_within_limits,
     ),
@@ -229,10 +221,10 @@ OPENAI_PATCHES: tuple[Patch, ...] = (
         apply=lambda draft, _: draft if draft.get("tools") else draft.remove("parallel_tool_calls"),
     ),
     Patch.target(
-        "target.openai-chat.cache-breakpoints",
-        reason="OpenAI spells a cache marker as prompt_cache_breakpoint, and takes it only on content.",
-        when=_CHAT & _BREAKPOINTS,
-        apply=lambda draft, _: draft.rewrite("messages", using=lambda messages: list(map(_as_breakpoints, messages))),
+        "target.openai.prompt-cache-key",
+        reason="Requests with the same key, of at most 64 characters, reach the same cache.",
+        when=AT_OPENAI | (_RESPONSES & When.provider("xai")),
+        apply=send_cache_key,
     ),
     Patch.request(
         "request.openai.breakpoints-on-request",
@@ -242,7 +234,7 @@ OPENAI_PATCHES: tuple[Patch, ...] = (
     ),
     Patch.target(
         "target.openai.prompt-cache-options",
-        reason="From GPT-5.6 a cache entry can last 12 hours, and implicit caching can be turned off.",
+        reason="From GPT-5.6 implicit caching can be turned off, and on Responses it can last 12 hours.",
         when=_BREAKPOINTS,
         apply=_cache_options,
     ),

@@ -5,6 +5,7 @@ the call and what came of it.
 """
 
 import base64
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,7 +14,6 @@ from llmcore import (
     HostedToolCallEvent,
     HostedToolResult,
     HostedToolResultEvent,
-    InvalidProviderOutputError,
     JSONObject,
     Media,
     MediaEvent,
@@ -46,6 +46,13 @@ _INPUT_FIELDS = {
     "current_time_reminder": ("current_time",),
     "reasoning_deadline": ("deadline", "reason"),
 }
+_IMAGE_SIGNATURES = {
+    "image/png": rb"\x89PNG",
+    "image/jpeg": rb"\xff\xd8",
+    "image/gif": rb"GIF8",
+    "image/webp": rb"(?s)RIFF....WEBP",
+    "image/svg+xml": rb"\s*<",
+}
 
 
 def hosted_events(item: JSONObject, last_call_id: str, context: Context) -> Iterator[TurnEvent]:
@@ -70,10 +77,12 @@ def hosted_events(item: JSONObject, last_call_id: str, context: Context) -> Iter
     if item.get("call_id") or kind in ("tool_search_call", "mcp_approval_request"):
         return
     outcome = {key: value for key, value in fields.items() if key in _OUTCOME and value is not None}
-    image = outcome.pop("result", None) if kind == "image_generation_call" else None
+    image = _image(item, context) if kind == "image_generation_call" else None
+    if image:
+        del outcome["result"]
     yield HostedToolResultEvent(HostedToolResult(id, name, outcome, failed, provider_metadata=context.stamp()))
     if image:
-        yield MediaEvent(_image(image, item, context))
+        yield MediaEvent(image)
 
 
 def _for_replay(item: JSONObject) -> dict[str, Any]:
@@ -85,11 +94,11 @@ def _for_replay(item: JSONObject) -> dict[str, Any]:
     return {"item": {key: item.get(key) for key in ("type", "id", *keys)}}
 
 
-def _image(encoded: str, item: JSONObject, context: Context) -> Media:
+def _image(item: JSONObject, context: Context) -> Media | None:
+    """The item's image, by its own first bytes, since not every provider names the format. Else it stays a result."""
     try:
-        data = base64.b64decode(encoded + "==")
+        data = base64.b64decode(item.get("result") or "")
     except ValueError:
-        raise InvalidProviderOutputError("the provider sent an image that is not base64") from None
-    subtype = item.get("output_format") or ("jpeg" if data.startswith(b"\xff\xd8") else "png")
-    media_type = "image/svg+xml" if subtype == "svg" else f"image/{subtype}"
-    return Media(media_type, data, provider_metadata=context.stamp(id=item.get("id")))
+        return None
+    media_type = next((name for name, start in _IMAGE_SIGNATURES.items() if re.match(start, data)), None)
+    return Media(media_type, data, provider_metadata=context.stamp(id=item.get("id"))) if media_type else None

@@ -170,7 +170,6 @@ class ImageGenerationItem(TypedDict, total=False):
 
     type: Required[Literal["image_generation_call"]]
     result: str | None
-    output_format: str | None
 
 
 OutputItem: TypeAlias = MessageItem | FunctionCallItem | ReasoningItem | ImageGenerationItem

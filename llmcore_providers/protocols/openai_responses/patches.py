@@ -6,7 +6,6 @@ from typing import Any
 
 from llmcore.provider import Context, Draft, Patch, Slot, When
 from llmcore_providers.patches.openai import AT_OPENAI, DROP_STOP, without
-from llmcore_providers.protocols.openai_chat.patches import send_cache_key
 
 from .lower import Item
 
@@ -69,7 +68,7 @@ def _drop_dangling(items: list[Item], stored: bool) -> list[Item]:
         kind = item.get("type")
         if kind != "reasoning":
             from_model = item.get("role", "assistant") == "assistant" and kind != "function_call_output"
-            has_sequel = from_model and ("id" in item or not stored)
+            has_sequel = from_model and (kind != "message" or "id" in item or not stored)
         elif not has_sequel and "id" in item:
             continue
         kept.append(item)
@@ -123,12 +122,6 @@ RESPONSES_PATCHES: tuple[Patch, ...] = (
         reason="GPT-6.2 and 6.3 put instructions outside the cached prefix, but a leading message inside it.",
         when=_HERE & When.id_matches(r"gpt-6\.[2-9]"),
         apply=_instructions_as_input,
-    ),
-    Patch.target(
-        "target.openai-responses.prompt-cache-key",
-        reason="Requests with the same key reach the same cache.",
-        when=_HERE & When.provider("openai", "azure", "xai"),
-        apply=send_cache_key,
     ),
     # Each of these can leave work for the next.
     Patch.target(
