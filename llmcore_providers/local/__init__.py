@@ -71,7 +71,7 @@ class LocalProvider(Provider):
         _require_extra()
         source, api_key = os.fspath(source), secrets.token_urlsafe()
         # A transport of its own keeps proxies away from loopback. It holds no idle connection, which would belong to
-        # one event loop, so the model also works through `llmcore.sync` and `llmcore.aio`.
+        # one event loop, so the model also works from other threads.
         limits = httpx.Limits(max_connections=None, max_keepalive_connections=0)
         async with (
             child_server(source, api_key=api_key, **sizes) as started,

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -18,8 +19,17 @@ from llmcore.errors import InvalidRequestError
 _Q8 = gguf.GGMLQuantizationType.Q8_0
 _Q8_BLOCK = gguf.GGML_QUANT_SIZES[_Q8][0]
 
+_LLAMA3_SPLIT = (
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}"
+    r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
 # llama.cpp names each way of splitting text before BPE. The key is the steps in tokenizer.json.
-_PRE_TOKENIZERS = {("Digits", "ByteLevel"): "smollm", ("Split", "ByteLevel"): "llama-bpe", ("ByteLevel",): "gpt-2"}
+_PRE_TOKENIZERS = {
+    ("Digits", "ByteLevel"): "smollm",
+    (_LLAMA3_SPLIT, "ByteLevel"): "llama-bpe",
+    ("ByteLevel",): "gpt-2",
+}
+_BYTE_TOKEN = re.compile(r"<0x[0-9A-F]{2}>")
 
 
 def read_config(folder: Path) -> dict[str, Any]:
@@ -82,22 +92,35 @@ def _add_dimensions(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
 
 def _add_tokenizer(writer: gguf.GGUFWriter, folder: Path, size: int) -> None:
     tokenizer = json.loads((folder / "tokenizer.json").read_bytes())
-    splitter = tokenizer["pre_tokenizer"] or {}
-    steps = tuple(step.get("type") for step in splitter.get("pretokenizers", [splitter]))
-    if steps not in _PRE_TOKENIZERS:
-        raise _needs_gguf("its tokenizer is not a byte-level BPE like those of SmolLM and Llama 3")
-
-    tokens = {index: (text, gguf.TokenType.NORMAL) for text, index in tokenizer["model"]["vocab"].items()}
+    is_sentencepiece = bool(tokenizer["model"].get("byte_fallback"))
+    tokens = {
+        index: (text, gguf.TokenType.BYTE if _BYTE_TOKEN.fullmatch(text) else gguf.TokenType.NORMAL)
+        for text, index in tokenizer["model"]["vocab"].items()
+    }
     for added in tokenizer["added_tokens"]:
         kind = gguf.TokenType.CONTROL if added["special"] else gguf.TokenType.USER_DEFINED
         tokens[added["id"]] = (added["content"], kind)
     rows = [tokens.get(index, (f"[PAD{index}]", gguf.TokenType.UNUSED)) for index in range(size)]
-
-    writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre(_PRE_TOKENIZERS[steps])
     writer.add_token_list([text for text, _ in rows])
     writer.add_token_types([kind for _, kind in rows])
-    gguf.SpecialVocab(folder, load_merges=True, n_vocab=size).add_to_gguf(writer, quiet=True)
+    gguf.SpecialVocab(folder, load_merges=not is_sentencepiece, n_vocab=size).add_to_gguf(writer, quiet=True)
+
+    if is_sentencepiece:
+        # It has scores in place of merges: the earlier a merge makes a token, the higher that token scores.
+        made = ["".join(merge).replace(" ", "") for merge in tokenizer["model"]["merges"]]
+        ranks = {text: rank for rank, text in reversed(list(enumerate(made)))}
+        writer.add_tokenizer_model("llama")
+        writer.add_token_scores([-float(ranks.get(text, len(made))) for text, _ in rows])
+    else:
+        writer.add_tokenizer_model("gpt2")
+        writer.add_tokenizer_pre(_pre_tokenizer_name(tokenizer["pre_tokenizer"] or {}))
+
+
+def _pre_tokenizer_name(splitter: dict[str, Any]) -> str:
+    steps = splitter.get("pretokenizers", [splitter])
+    if name := _PRE_TOKENIZERS.get(tuple(step.get("pattern", {}).get("Regex", step.get("type")) for step in steps)):
+        return name
+    raise _needs_gguf("its tokenizer is not like those of SmolLM, GPT-2, Llama 2 or Llama 3")
 
 
 def _tensors(folder: Path, config: dict[str, Any]) -> Iterator[tuple[str, NDArray[np.float32]]]:

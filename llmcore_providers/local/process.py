@@ -1,6 +1,7 @@
 """Start the child process, learn its address, and see that it ends. `child` describes the other side."""
 
 import json
+import os
 import re
 import subprocess
 import sys
@@ -33,10 +34,11 @@ async def child_server(source: str, **settings: str | int) -> AsyncIterator[Star
 
     There is no nursery here, so the block's exception leaves it as it is.
     """
-    # -P keeps modules in the working directory from shadowing ours. A session of its own keeps Ctrl-C from the child.
+    # The child imports from exactly where this process does. A session of its own keeps Ctrl-C from it.
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(map(str, sys.path))}
     command = [sys.executable, "-P", "-m", f"{__package__}.child"]
     process = await trio.lowlevel.open_process(
-        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment, start_new_session=True
     )
     assert process.stdio is not None
     try:

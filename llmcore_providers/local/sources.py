@@ -13,6 +13,7 @@ import huggingface_hub
 from filelock import FileLock
 from huggingface_hub.constants import HF_ASSETS_CACHE
 from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError
+from safetensors import SafetensorError
 
 from llmcore.errors import AuthenticationError, InvalidRequestError, TransportError
 
@@ -69,7 +70,10 @@ def _convert_folder(folder: Path, staging: Path) -> None:
     from .convert import convert  # NumPy is slow to import, and only a first start needs it.
 
     _require_checkpoint([file.name for file in folder.iterdir()])
-    convert(folder, staging / "model.gguf")
+    try:
+        convert(folder, staging / "model.gguf")
+    except (KeyError, TypeError, ValueError, SafetensorError) as error:
+        raise InvalidRequestError(f"its checkpoint is incomplete or malformed: {error!r}") from error
 
 
 def _require_checkpoint(files: Sequence[str]) -> None:
@@ -82,7 +86,7 @@ def _require_checkpoint(files: Sequence[str]) -> None:
 
 def _fetch(repository: str, staging: Path) -> None:
     with _hub_errors():
-        files = huggingface_hub.list_repo_files(repository)
+        files = [file.rfilename for file in huggingface_hub.model_info(repository, timeout=30).siblings or ()]
     if shards := _choose_gguf(files):
         _download(repository, shards, staging)
         return

@@ -62,17 +62,17 @@ class Hub(ThreadingHTTPServer):
 class _HubHandler(BaseHTTPRequestHandler):
     def do_GET(self):
         path = self.path.partition("?")[0]
-        owner, name, action, *rest = path.removeprefix("/api/models").strip("/").split("/", 4)
+        owner, name, *rest = path.removeprefix("/api/models").strip("/").split("/", 4)
         files = self.server.repositories.get(f"{owner}/{name}")
         if files is None:
             self.reply(404, b"{}", {"X-Error-Code": "RepoNotFound"})
-        elif action == "tree":
-            listing = [{"type": "file", "path": file, "size": len(data), "oid": "0"} for file, data in files.items()]
+        elif not rest:
+            listing = {"id": f"{owner}/{name}", "siblings": [{"rfilename": file} for file in files]}
             self.reply(200, json.dumps(listing).encode(), {})
         else:
             if self.command == "GET":
-                self.server.downloads.append(rest[1])
-            data = files[rest[1]]
+                self.server.downloads.append(rest[-1])
+            data = files[rest[-1]]
             self.reply(200, data, {"ETag": hashlib.sha256(data).hexdigest(), "X-Repo-Commit": "0" * 40})
 
     do_HEAD = do_GET

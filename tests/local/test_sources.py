@@ -1,5 +1,6 @@
 """Getting a model, with a tiny checkpoint on a hub of the tests' own."""
 
+import json
 from pathlib import Path
 
 import httpx
@@ -18,6 +19,12 @@ async def ask(source):
     async with Local.serve(source) as server:
         result = await llmcore.generate(server.model(), "Hi", max_tokens=1, temperature=0)
     assert result.usage.output_tokens == 1
+
+
+async def post(server, path, body):
+    """Call one of llama.cpp's own endpoints."""
+    async with httpx.AsyncClient(trust_env=False, timeout=60, headers={"x-api-key": server.api_key}) as client:
+        return (await client.post(server.base_url.replace("/v1", path), json=body)).json()
 
 
 def models_in(cache):
@@ -124,6 +131,30 @@ async def test_a_bad_source_is_one_clear_error(hub, cache, source, cause, capfd)
     assert "Traceback" not in capfd.readouterr().err
 
 
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("model.safetensors", b"cut short", "incomplete or malformed"),
+        ("config.json", b'{"model_type": "llama"}', "num_hidden_layers"),
+        ("tokenizer.json", b'{"pre_tokenizer": null, "added_tokens": [], "model": {"vocab": {"a": 0}}}', "tokenizer"),
+    ],
+)
+async def test_a_checkpoint_that_cannot_be_converted_says_why(cache, tmp_path, name, content, cause):
+    with pytest.raises(InvalidRequestError, match=cause):
+        await ask(save(tiny_checkpoint() | {name: content}, tmp_path / "mine"))
+    assert models_in(cache) == []
+
+
+async def test_a_sentencepiece_tokenizer_merges_in_the_checkpoints_order(cache, tmp_path):
+    pieces = [f"<0x{byte:02X}>" for byte in range(256)] + ["▁", "</s>", "ab", "bc"]
+    model = {"byte_fallback": True, "vocab": {text: index for index, text in enumerate(pieces)}}
+    tokenizer = {"added_tokens": [], "model": {**model, "merges": [["b", "c"], ["a", "b"]]}}
+    folder = save(tiny_checkpoint() | {"tokenizer.json": json.dumps(tokenizer).encode()}, tmp_path / "mine")
+    async with Local.serve(folder) as server:
+        tokens = (await post(server, "/tokenize", {"content": "abc"}))["tokens"]
+    assert [pieces[token] for token in tokens] == ["▁", "<0x61>", "bc"]
+
+
 async def test_an_unreachable_hub_is_a_transport_error(hub):
     hub.shutdown()
     hub.server_close()
@@ -147,10 +178,9 @@ async def test_only_a_template_that_ignores_tools_is_taught_them(cache, tmp_path
     folder = save(tiny_checkpoint(chat_template=template), tmp_path / "mine")
     body = {"messages": [{"role": "user", "content": "Hi"}]}
     tools = [{"type": "function", "function": {"name": "get_time", "parameters": {"type": "object"}}}]
-    async with Local.serve(folder) as server, httpx.AsyncClient(trust_env=False, timeout=60) as client:
-        url, key = server.base_url.replace("/v1", "/apply-template"), {"x-api-key": server.api_key}
-        plain = (await client.post(url, headers=key, json=body)).json()["prompt"]
-        with_tools = (await client.post(url, headers=key, json={**body, "tools": tools})).json()["prompt"]
+    async with Local.serve(folder) as server:
+        plain = (await post(server, "/apply-template", body))["prompt"]
+        with_tools = (await post(server, "/apply-template", {**body, "tools": tools}))["prompt"]
     assert plain == "[user] Hi"
     assert "get_time" in with_tools
     assert ("[assistant] <tool_call>" in with_tools) == taught
