@@ -90,9 +90,10 @@ async def test_usage_keeps_what_was_not_reported_unknown():
             {"type": "response.output_item.done", "item": said("Ok.")},
             end(output=[said("Ok."), CALL]),
         ],
+        [delta("output_text", "Ok.", item_id="msg_1"), *done(said("Ok."), CALL), end(output=[said("Ok."), CALL])],
         [*done({"type": "novelty"}, said("Ok."), CALL), wire.UNKNOWN_FRAME, end(output=[said("Ok."), CALL])],
     ],
-    ids=["no deltas", "only the end", "both", "never done", "some deltas", "no indexes", "indexes that do not line up"],
+    ids=["no deltas", "only the end", "both", "never done", "some deltas", "no indexes", "some indexes", "gaps"],
 )
 async def test_content_counts_once_wherever_it_comes(events):
     turn = await read(*events)

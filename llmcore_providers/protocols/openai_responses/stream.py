@@ -121,7 +121,9 @@ def _item_event(state: ResponsesState, event: JSONObject) -> None:
     item = _checked(event["item"])
     key = _key(event)
     if event["type"] == "response.output_item.done":
-        _finish_item(state, key, item)
+        # Its deltas may have named it by id, or not at all.
+        names = (name for name in (key, _id(item), None) if state.streamed.get(name) == item["type"])
+        _finish_item(state, next(names, key), item)
         return
     # A server that does not count its items may announce the next one under the same index.
     state.done.discard(key)
