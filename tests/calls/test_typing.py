@@ -1,0 +1,57 @@
+"""What a type checker sees. A line that must be an error has an ignore, which mypy reports if it is not needed."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+PROGRAM = """
+from typing import Any, Literal, assert_type
+
+import attrs
+
+import llmcore
+from llmcore import Output, Requires
+from llmcore_providers.openai import OpenAI
+
+
+@attrs.frozen
+class Advice:
+    coat: bool
+
+
+def look(city: str, advice: Requires[Advice]) -> str:
+    assert_type(advice, Advice)
+    return city
+
+
+async def main() -> None:
+    model = OpenAI.model("any-string", temperature=0.2, provider={"store": False})
+    assert_type((await llmcore.generate(model, "?", tools=[look], output=Advice)).output, Advice)
+    assert_type((await llmcore.generate(model, "?", output=list[Advice])).output, list[Advice])
+    assert_type((await llmcore.generate(model, "?", output=Advice | None)).output, Advice | None)
+    assert_type((await llmcore.generate(model, "?", output=Literal["a", "b"])).output, Literal["a", "b"])
+    assert_type((await llmcore.generate(model, "?", output=Output(Advice, strategy="tool"))).output, Advice)
+    assert_type((await llmcore.generate(model, "?", output={"type": "object"})).output, Any)
+    assert_type((await llmcore.generate_turn(model, "?", output=Advice)).output, Advice)
+
+    async with llmcore.stream(model, "?", output=Advice) as run:
+        async for event in run:
+            if event.type == "turn-event" and event.event.type == "text-delta":
+                assert_type(event.event.text, str)
+    assert_type(run.result.output, Advice)
+
+    await llmcore.generate(model, "?", temprature=1)  # type: ignore[call-overload]
+    await llmcore.generate(model, "?", temperature="hot")  # type: ignore[call-overload]
+    await llmcore.generate(model, "?", reasoning="ultra")  # type: ignore[call-overload]
+    await llmcore.generate_turn(model, "?", tool_concurrency=1)  # type: ignore[call-overload]
+    OpenAI.model("gpt-5", provider={"store": "no"})  # type: ignore[arg-type]
+    OpenAI.model("gpt-5", retry=False)  # type: ignore[call-arg]
+"""
+
+
+def test_output_has_the_requested_type_and_a_wrong_option_is_an_error(tmp_path):
+    program = tmp_path / "program.py"
+    program.write_text(PROGRAM)
+    command = [sys.executable, "-m", "mypy", "--strict", "--follow-imports=silent", str(program)]
+    checked = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
+    assert checked.returncode == 0, checked.stdout
