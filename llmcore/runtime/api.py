@@ -57,7 +57,16 @@ async def generate(
     prompt: Prompt | None = None,
     *,
     request: Request | None = None,
-    output: Output[T] | TypeForm[T],
+    output: Output[T],
+    **options: Unpack[RunOptions],
+) -> GenerateResult[T]: ...
+@overload
+async def generate(
+    model: Model,
+    prompt: Prompt | None = None,
+    *,
+    request: Request | None = None,
+    output: TypeForm[T],
     **options: Unpack[RunOptions],
 ) -> GenerateResult[T]: ...
 async def generate(
@@ -92,7 +101,16 @@ def stream(
     prompt: Prompt | None = None,
     *,
     request: Request | None = None,
-    output: Output[T] | TypeForm[T],
+    output: Output[T],
+    **options: Unpack[RunOptions],
+) -> RunStream[T]: ...
+@overload
+def stream(
+    model: Model,
+    prompt: Prompt | None = None,
+    *,
+    request: Request | None = None,
+    output: TypeForm[T],
     **options: Unpack[RunOptions],
 ) -> RunStream[T]: ...
 def stream(
@@ -122,7 +140,16 @@ async def generate_turn(
     prompt: Prompt | None = None,
     *,
     request: Request | None = None,
-    output: Output[T] | TypeForm[T],
+    output: Output[T],
+    **options: Unpack[CallOptions],
+) -> TurnResult[T]: ...
+@overload
+async def generate_turn(
+    model: Model,
+    prompt: Prompt | None = None,
+    *,
+    request: Request | None = None,
+    output: TypeForm[T],
     **options: Unpack[CallOptions],
 ) -> TurnResult[T]: ...
 async def generate_turn(
@@ -153,7 +180,16 @@ def stream_turn(
     prompt: Prompt | None = None,
     *,
     request: Request | None = None,
-    output: Output[T] | TypeForm[T],
+    output: Output[T],
+    **options: Unpack[CallOptions],
+) -> TurnStream[T]: ...
+@overload
+def stream_turn(
+    model: Model,
+    prompt: Prompt | None = None,
+    *,
+    request: Request | None = None,
+    output: TypeForm[T],
     **options: Unpack[CallOptions],
 ) -> TurnStream[T]: ...
 def stream_turn(
