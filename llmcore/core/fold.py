@@ -1,5 +1,6 @@
 """Folding a turn's events into its result, so that streaming and not streaming cannot drift apart."""
 
+from itertools import takewhile
 from typing import Any
 
 import attrs
@@ -82,7 +83,9 @@ class TurnFold:
         """The result with its output, if that is due. Raises `InvalidProviderOutputError` if it cannot be had."""
         if self.outbound.output is None or result.needs_continuation:
             return result
-        data, decoded = self.outbound.output.read(self._output_texts(), result.finish_reason)
+        history = self.outbound.context.original.messages
+        paused = [message.text for message in takewhile(lambda said: said.role == "assistant", reversed(history))]
+        data, decoded = self.outbound.output.read(self._output_texts(), "".join(paused[::-1]), result.finish_reason)
         return attrs.evolve(result, output_status="present", output_json=data, decoded=(decoded,))
 
     def _open(self, id: str, event_type: str) -> _Block:

@@ -32,12 +32,15 @@ class OutputPlan:
     decoder: Decoder
     tool_name: str | None = None
 
-    def read(self, texts: Sequence[str], finish_reason: values.FinishReason) -> tuple[JSON, object]:
-        """The output as JSON and as the caller's type, from the text blocks that may hold it."""
+    def read(self, texts: Sequence[str], begun: str, finish_reason: values.FinishReason) -> tuple[JSON, object]:
+        """The output as JSON and as the caller's type, from the text blocks that may hold it.
+
+        `begun` is what the model had already written, if this turn continues a paused one.
+        """
         if finish_reason in _CUT_SHORT:
             raise InvalidProviderOutputError(f"the output {_CUT_SHORT[finish_reason]}", stage="output")
         try:
-            data = self._parse(texts)
+            data = self._parse(texts, begun)
             if self.wrapped:
                 if not (isinstance(data, dict) and _WRAPPER in data):
                     raise ValueError(f"$ lacks {_WRAPPER!r}")
@@ -56,10 +59,10 @@ class OutputPlan:
             return (data.get(_WRAPPER) if isinstance(data, dict) else None) if self.wrapped else data
         return None
 
-    def _parse(self, texts: Sequence[str]) -> JSON:
+    def _parse(self, texts: Sequence[str], begun: str) -> JSON:
         whole = "".join(texts)
         # A model that used hosted tools may say what it is doing first, in blocks of their own.
-        candidates = [*texts[-1:], *(_embedded_json(whole) if self.strategy == "text" else ())]
+        candidates = [begun + whole, *texts[-1:], *(_embedded_json(begun + whole) if self.strategy == "text" else ())]
         try:
             return mend_json(parse_json(whole))
         except ValueError as error:

@@ -120,6 +120,11 @@ async def test_bad_output_is_raised_even_if_the_consumer_leaves_at_finish():
         await consume()
 
 
+async def test_output_that_a_pause_split_is_joined():
+    script = Script(Reply('{"coat": true,', finish_reason="pause"), ' "note": "Take a scarf"}')
+    assert (await llmcore.generate(script.model(), "?", output=Advice)).output == ADVICE
+
+
 async def test_a_run_that_stopped_early_has_no_output():
     model = Script(call("weather")).model()
     result = await llmcore.generate(model, "?", tools=[weather], output=Advice, stop_when=StopWhen.turn_count(1))
