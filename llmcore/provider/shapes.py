@@ -71,9 +71,9 @@ def _compile(annotation: Any) -> _Shape:
     if is_typeddict(annotation):
         return {dict: _record(annotation)}
     if origin in (list, abc.Sequence):
-        return dict.fromkeys((list, tuple), _each(args[0], enumerate))
+        return dict.fromkeys((list, tuple), _each(args[0], enumerate) if args else None)
     if origin in (dict, abc.Mapping):
-        return {dict: _each(args[1], dict.items)}
+        return {dict: _each(args[1], dict.items) if args else None}
     return {float: None, int: None} if origin is float else {origin: None}
 
 

@@ -16,6 +16,15 @@ Summary: TypeAlias = Literal["none", "auto", "concise", "detailed"]
 OutputStrategy: TypeAlias = Literal["native", "tool", "text"]
 
 
+def _several(name: str, items: object, *kinds: type) -> tuple[Any, ...]:
+    found = tuple(items) if isinstance(items, Iterable) and not isinstance(items, kinds) else (items,)
+    for item in found:
+        if not isinstance(item, kinds):
+            expected = " or ".join(kind.__name__ for kind in kinds)
+            raise ValueError(f"{name} takes a sequence of {expected}, not {type(item).__name__}")
+    return found
+
+
 @frozen
 class ToolDefinition:
     """What the model is told about a local tool."""
@@ -28,6 +37,10 @@ class ToolDefinition:
     metadata: JSONObject = field(factory=dict, kw_only=True, repr=False)
 
 
+def _to_providers(providers: str | Iterable[str]) -> tuple[str, ...]:
+    return _several("providers", providers, str)
+
+
 @frozen
 class HostedTool:
     """A tool that the provider runs itself, as made by `OpenAI.tools.web_search()` and its like.
@@ -37,7 +50,7 @@ class HostedTool:
 
     type: ClassVar[Literal["hosted"]] = "hosted"
     name: str = field(validator=is_text)
-    providers: tuple[str, ...] = field(converter=tuple[str, ...])
+    providers: tuple[str, ...] = field(converter=_to_providers)
     protocol: str
     config: JSONObject = field(validator=is_mapping)
     metadata: JSONObject = field(factory=dict, kw_only=True, repr=False)
@@ -98,15 +111,6 @@ class HttpOverlay:
     headers: Mapping[str, str | None] = field(factory=dict, validator=is_mapping, repr=_keys_only)
     query: Mapping[str, str | None] = field(factory=dict, validator=is_mapping, repr=_keys_only)
     body: JSONObject = field(factory=dict, validator=is_mapping)
-
-
-def _several(name: str, items: object, *kinds: type) -> tuple[Any, ...]:
-    found = tuple(items) if isinstance(items, Iterable) and not isinstance(items, kinds) else (items,)
-    for item in found:
-        if not isinstance(item, kinds):
-            expected = " or ".join(kind.__name__ for kind in kinds)
-            raise ValueError(f"{name} takes a sequence of {expected}, not {type(item).__name__}")
-    return found
 
 
 def _to_system(system: str | Text | Iterable[str | Text] | None) -> tuple[Text, ...] | None:
