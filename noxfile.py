@@ -1,0 +1,94 @@
+"""Every check and generator of the project. `nox` runs lint and tests; `nox --list` shows the rest."""
+
+from pathlib import Path
+
+import nox
+
+nox.options.sessions = ["lint", "tests"]
+nox.options.reuse_venv = "yes"
+
+
+def run_script(session: nox.Session, name: str, *requirements: str) -> None:
+    session.install("-e", ".[dev]", *requirements)
+    session.run("python", f"scripts/{name}.py", *session.posargs, env={"PYTHONPATH": "."})
+
+
+@nox.session
+def lint(session: nox.Session) -> None:
+    """Check style, types and the direction of imports."""
+    session.install("-e", ".[dev,local]")
+    session.run("ruff", "check")
+    session.run("ruff", "format", "--check")
+    session.run("mypy")
+    session.run("lint-imports")
+
+
+@nox.session(python=["3.11", "3.13"])
+def tests(session: nox.Session) -> None:
+    """Run the tests that need no model, key or server."""
+    session.install("-e", ".[dev]")
+    session.run("pytest", *session.posargs)
+
+
+@nox.session
+def local(session: nox.Session) -> None:
+    """Run the real embedded model: its tests, the examples and the docs that use it."""
+    session.install("-e", ".[dev,local]")
+    session.run("pytest", "-m", "local", *session.posargs)
+
+
+@nox.session
+def durable(session: nox.Session) -> None:
+    """Kill a Temporal worker in the middle of a run. Needs the `temporal` program on the PATH."""
+    session.install("-e", ".[dev]", "temporalio")
+    session.run("pytest", "-m", "durable", "tests/durable", *session.posargs)
+
+
+@nox.session
+def live(session: nox.Session) -> None:
+    """Call each real provider whose key is in the environment. This costs a few cents."""
+    session.install("-e", ".[dev]")
+    session.run("pytest", "-m", "live", "-rs", *session.posargs)
+
+
+@nox.session(reuse_venv=False)
+def wheel(session: nox.Session) -> None:
+    """Install the built wheel with only its required dependencies, and use it outside the checkout."""
+    check, folder = Path("scripts/check_wheel.py").resolve(), Path(session.create_tmp()).resolve()
+    session.run("python", "-m", "pip", "wheel", "--quiet", "--no-deps", "--wheel-dir", str(folder), ".")
+    session.install(*map(str, folder.glob("*.whl")))
+    session.chdir(folder)
+    session.run("python", str(check))
+
+
+@nox.session
+def soak(session: nox.Session) -> None:
+    """Make 10,000 mixed calls, a third of them cancelled, and check that nothing grows."""
+    run_script(session, "soak")
+
+
+@nox.session
+def fuzz(session: nox.Session) -> None:
+    """Fuzz the framers and `schema.loads`."""
+    run_script(session, "fuzz", "atheris")
+
+
+@nox.session
+def bench(session: nox.Session) -> None:
+    """Measure overhead against other clients. `-- --write` updates docs/performance.md."""
+    session.install("-e", ".", "-r", "benchmarks/requirements.txt")
+    session.run("python", "-m", "benchmarks", *session.posargs)
+
+
+@nox.session
+def catalog(session: nox.Session) -> None:
+    """Regenerate the model catalog from models.dev, or from `-- PATH`."""
+    run_script(session, "generate_catalog")
+
+
+@nox.session
+def golden(session: nox.Session) -> None:
+    """Regenerate the wire snapshots, the snapshot of the public surface and the table of patches."""
+    session.install("-e", ".[dev]")
+    for name in ("update_golden", "update_surface", "generate_patch_table"):
+        session.run("python", f"scripts/{name}.py", env={"PYTHONPATH": "."})
