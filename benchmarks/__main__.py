@@ -1,0 +1,137 @@
+"""Measure the CPU and memory that llmcore and its peers use. Exits with 1 if llmcore misses a limit."""
+
+import argparse
+import json
+import os
+import resource
+import statistics
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from . import report, suite
+from .job import Job, Wire
+
+_OPEN_FILES = 4096
+# Nothing else is inherited, so no key or proxy of the user's reaches a client, and bytecode is always written.
+_ENVIRONMENT = {
+    **{name: os.environ[name] for name in ("PATH", "PYTHONPATH") if name in os.environ},
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
+    "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+    "LITELLM_MODE": "PRODUCTION",  # Otherwise it loads the user's .env file.
+    "PYDANTIC_AI_NO_BANNER": "1",
+}
+
+
+class Bench(NamedTuple):
+    port: str
+    rounds: int
+
+    def once(self, client: str, wire: Wire, job: Job) -> float:
+        command = [sys.executable, "-m", "benchmarks.worker", client, wire, self.port, json.dumps(job)]
+        done = subprocess.run(command, env=_ENVIRONMENT, capture_output=True, text=True, timeout=300)
+        if done.returncode:
+            sys.exit(f"{client} failed on {wire} with {job}:\n{done.stderr}")
+        return float(done.stdout.split()[-1])
+
+    def medians(self, wire: Wire, entrants: Sequence[tuple[str, Job]]) -> list[float]:
+        """The entrants take turns, so that a machine that drifts treats them alike."""
+        rounds = [[self.once(client, wire, job) for client, job in entrants] for _ in range(self.rounds)]
+        return [statistics.median(costs) for costs in zip(*rounds, strict=True)]
+
+    def compare(self, row: suite.Comparison, clients: Sequence[str]) -> dict[str, float]:
+        clients = [client for client in row.clients if client in clients]
+        if row.job.meter == "cold":
+            for client in clients:  # Compiles the bytecode, and brings the files into memory.
+                self.once(client, row.wire, row.job)
+        costs = self.medians(row.wire, [(client, row.job) for client in clients])
+        return {client: cost / row.per for client, cost in zip(clients, costs, strict=True)}
+
+    def growth(self, row: suite.Growth, wire: Wire) -> float:
+        small, large = self.medians(wire, [("llmcore", row.job), ("llmcore", row.larger())])
+        return large / small
+
+    def kb_per_open_stream(self, wire: Wire) -> float:
+        return self.once("llmcore", wire, suite.OPEN_STREAMS) / suite.OPEN_STREAMS.streams / 1000
+
+    def bytes_per_result_byte(self, wire: Wire) -> float:
+        short, long = suite.LONG_STREAM.job, suite.LONG_STREAM.larger()
+        more_memory = self.once("llmcore", wire, long) - self.once("llmcore", wire, short)
+        return more_memory / (len(long.expected()) - len(short.expected()))
+
+
+@contextmanager
+def _server() -> Iterator[str]:
+    with subprocess.Popen([sys.executable, "-m", "benchmarks.server"], stdout=subprocess.PIPE, text=True) as server:
+        assert server.stdout is not None
+        try:
+            yield server.stdout.readline().strip()
+        finally:
+            server.terminate()
+
+
+def _tables(bench: Bench, options: argparse.Namespace) -> Iterator[report.Table]:
+    wires: list[Wire] = options.wires
+    for title, rows in suite.COMPARISONS.items():
+        chosen = [row for row in rows if row.name in options.workloads and row.wire in wires]
+        yield report.comparison(title, {row: bench.compare(row, options.clients) for row in chosen})
+    if "llmcore" not in options.clients:
+        return
+    growth = [
+        report.Limited(row.title, [bench.growth(row, wire) for wire in wires], suite.GROWTH_LIMIT)
+        for row in suite.GROWTH
+        if row.name in options.workloads
+    ]
+    yield report.by_wire("Growth", "Times the CPU, from", wires, growth)
+    if "memory" in options.workloads:
+        open_stream = [bench.kb_per_open_stream(wire) for wire in wires]
+        length = [bench.bytes_per_result_byte(wire) for wire in wires]
+        memory = [
+            report.Limited("kB per stream, 500 open at once", open_stream, suite.OPEN_STREAM_LIMIT_KB),
+            report.Limited("Bytes per further byte of the answer", length, suite.BYTES_PER_RESULT_BYTE_LIMIT),
+        ]
+        yield report.by_wire("Memory", "Peak", wires, memory)
+
+
+def _options() -> argparse.Namespace:
+    everything: dict[str, list[str]] = {
+        "workloads": [*(row.name for row in suite.CHAT + suite.RUN), *(row.name for row in suite.GROWTH), "memory"],
+        "clients": list(dict.fromkeys(client for clients in suite.CLIENTS.values() for client in clients)),
+        "wires": list(suite.CLIENTS),
+    }
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    for name, choices in everything.items():
+        parser.add_argument(
+            f"--{name}", nargs="+", choices=choices, default=choices, metavar="NAME", help="%(choices)s"
+        )
+    parser.add_argument("--rounds", type=int, default=3, help="processes for each figure (default: %(default)s)")
+    parser.add_argument("--write", action="store_true", help="put the figures and the chart into docs/")
+    options = parser.parse_args()
+    if options.rounds < 1:
+        parser.error("--rounds must be at least 1")
+    if options.write and any(getattr(options, name) != choices for name, choices in everything.items()):
+        parser.error("--write needs a whole run")
+    return options
+
+
+def _main() -> int:
+    options = _options()
+    resource.setrlimit(resource.RLIMIT_NOFILE, (_OPEN_FILES, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
+    tables = []
+    with _server() as port:
+        for table in _tables(Bench(port, options.rounds), options):
+            if table.rows:
+                print(table.markdown(), flush=True)
+                tables.append(table)
+    if options.write:
+        report.write(tables, options.rounds)
+    missed = [f"Missed: {table.title}: {title}" for table in tables for title in table.missed]
+    print("\n".join(missed) or "No limit was missed.")
+    return 1 if missed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(_main())

@@ -1,0 +1,101 @@
+"""Figures as Markdown tables and a chart, and their place in the docs."""
+
+import datetime
+import os
+import platform
+import re
+from collections.abc import Mapping, Sequence
+from importlib.metadata import version
+from pathlib import Path
+from typing import NamedTuple
+
+from .suite import Comparison
+
+Costs = Mapping[Comparison, Mapping[str, float]]
+
+_PAGE = Path(__file__).parent.parent / "docs" / "performance.md"
+_FIGURES = re.compile(r"(?<=<!-- figures -->\n).*(?=<!-- /figures -->)", re.DOTALL)
+_PACKAGES = ("openai", "anthropic", "pydantic-ai-slim", "litellm", "httpx", "trio")
+
+
+class Table(NamedTuple):
+    title: str
+    head: list[str]
+    rows: list[list[str]]
+    missed: list[str]
+    costs: Costs
+
+    def markdown(self) -> str:
+        rows = [self.head, ["-", *["-:"] * (len(self.head) - 1)], *self.rows]
+        return f"### {self.title}\n\n" + "".join(f"| {' | '.join(row)} |\n" for row in rows)
+
+
+class Limited(NamedTuple):
+    """llmcore's figure on each protocol, and the most that it may be."""
+
+    title: str
+    figures: list[float]
+    limit: float
+
+
+def comparison(title: str, costs: Costs) -> Table:
+    """CPU time by client, and where both were run, llmcore's as a fraction of the second client's."""
+    head, rows, missed = [], [], []
+    for row, cost in costs.items():
+        baseline = row.clients[1]
+        head, cells = ["CPU time", *cost], [row.title, *map(_duration, cost.values())]
+        if {"llmcore", baseline} <= cost.keys():
+            fraction = cost["llmcore"] / cost[baseline]
+            head += [f"llmcore / {baseline}", "At most"]
+            cells += [f"**{fraction:.2f}**", f"{row.limit:g}"]
+            missed += [row.title] if fraction > row.limit else []
+        rows += [cells] if cost else []
+    return Table(title, head, rows, missed, costs)
+
+
+def by_wire(title: str, quantity: str, wires: Sequence[str], limited: Sequence[Limited]) -> Table:
+    rows = [[row.title, *(f"{figure:.1f}" for figure in row.figures), f"{row.limit:g}"] for row in limited]
+    missed = [row.title for row in limited if max(row.figures) > row.limit]
+    return Table(title, [quantity, *map(str.capitalize, wires), "At most"], rows, missed, {})
+
+
+def write(tables: Sequence[Table], rounds: int) -> None:
+    """Replace the figures in the docs. The chart shows the first table."""
+    setting = (
+        f"Measured on {datetime.date.today()} with `python -m benchmarks --rounds {rounds} --write`: {_processor()}, "
+        f"{os.cpu_count()} cores, {platform.system()} {platform.machine()}, Python {platform.python_version()}, "
+        f"{', '.join(f'{name} {version(name)}' for name in _PACKAGES)}.\n"
+    )
+    figures = "\n".join([setting, *(table.markdown() for table in tables)])
+    _PAGE.write_text(_FIGURES.sub(lambda _: figures, _PAGE.read_text("utf-8")), "utf-8")
+    _PAGE.with_suffix(".svg").write_text(_chart(tables[0].costs), "utf-8")
+
+
+def _chart(costs: Costs) -> str:
+    """A group of bars for each workload, on a scale of its own."""
+    shapes, y = [], 4
+    for row, cost in costs.items():
+        shapes.append(f'<text x="12" y="{y + 22}" font-weight="bold">{row.title}</text>')
+        y += 30
+        for client, seconds in sorted(cost.items(), key=lambda entry: entry[1]):
+            width = round(480 * seconds / max(cost.values()))
+            colour = {"llmcore": "#0969da", "httpx": "#d0d7de"}.get(client, "#8c959f")
+            shapes += [
+                f'<text x="104" y="{y + 12}" text-anchor="end">{"bare httpx" if client == "httpx" else client}</text>',
+                f'<rect x="112" y="{y}" width="{width}" height="14" fill="{colour}"/>',
+                f'<text x="{118 + width}" y="{y + 12}">{_duration(seconds)}</text>',
+            ]
+            y += 18
+    frame = f'xmlns="http://www.w3.org/2000/svg" width="680" height="{y + 12}" font-family="sans-serif" font-size="13"'
+    return "\n".join([f"<svg {frame}>", '<rect width="100%" height="100%" fill="white"/>', *shapes, "</svg>\n"])
+
+
+def _duration(seconds: float) -> str:
+    scale, unit = (1, "s") if seconds >= 1 else (1e3, "ms") if seconds >= 1e-3 else (1e6, "µs")
+    return f"{seconds * scale:#.3g}".rstrip(".") + f" {unit}"
+
+
+def _processor() -> str:
+    info = Path("/proc/cpuinfo")
+    names = re.findall(r"model name\s*: (.+)", info.read_text()) if info.exists() else []
+    return names[0] if names else platform.processor()

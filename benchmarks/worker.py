@@ -1,0 +1,81 @@
+"""One client in a process of its own: `python -m benchmarks.worker CLIENT WIRE PORT JOB` prints what the job cost.
+
+It imports as little as it can, because a cold start is measured from the start of the process.
+"""
+
+import json
+import socket
+import sys
+import time
+import zlib
+from importlib import import_module
+from typing import Any
+
+from .clients import Ask
+from .job import Job
+
+_resolve = socket.getaddrinfo
+
+
+def _loopback_only(host: Any, *rest: Any, **options: Any) -> Any:
+    if host not in ("127.0.0.1", b"127.0.0.1"):
+        raise OSError(f"a benchmark may not reach {host!r}")
+    return _resolve(host, *rest, **options)
+
+
+async def _checked(ask: Ask, expected: int) -> None:
+    """Make one call. Only a checksum of the answer is kept, so that the memory in use is the client's own."""
+    checksum = 0
+
+    def take(text: str) -> None:
+        nonlocal checksum
+        checksum = zlib.crc32(text.encode(), checksum)
+
+    await ask(take)
+    if checksum != expected:
+        raise ValueError("the client's answer is not the one that the server was to send")
+
+
+async def _measure(client: Any, wire: str, port: str, job: Job) -> float:
+    """Seconds of CPU, or the peak of bytes allocated."""
+
+    def connect(job: Job) -> tuple[Ask, int]:
+        url = f"http://127.0.0.1:{port}/{json.dumps(job, separators=(',', ':')).encode().hex()}"
+        return client.connect(url, wire, job), zlib.crc32(job.expected().encode())
+
+    await _checked(*connect(job._replace(streams=1, deltas=5, size=5, gap=0)))
+    if job.meter == "cold":
+        return time.process_time()
+
+    import statistics
+    import tracemalloc
+
+    call = connect(job)
+    if job.meter == "memory":
+        tracemalloc.start()
+    costs = []
+    for _ in range(job.repeats):
+        start = time.process_time()
+        await (_checked(*call) if job.streams == 1 else _at_once(client.LOOP, job.streams, *call))
+        costs.append(time.process_time() - start)
+    return tracemalloc.get_traced_memory()[1] if job.meter == "memory" else statistics.median(costs)
+
+
+async def _at_once(loop: Any, count: int, ask: Ask, expected: int) -> None:
+    if loop.__name__ == "asyncio":
+        await loop.gather(*(_checked(ask, expected) for _ in range(count)))
+    else:
+        async with loop.open_nursery() as nursery:
+            for _ in range(count):
+                nursery.start_soon(_checked, ask, expected)
+
+
+def _main(name: str, wire: str, port: str, spec: str) -> None:
+    socket.getaddrinfo = _loopback_only
+    client = import_module(f"benchmarks.clients.with_{name.replace('-', '_')}")
+    loop, arguments = client.LOOP, (client, wire, port, Job(*json.loads(spec)))
+    print(loop.run(_measure(*arguments)) if loop.__name__ == "asyncio" else loop.run(_measure, *arguments))
+
+
+if __name__ == "__main__":
+    _main(*sys.argv[1:])
