@@ -13,7 +13,8 @@ from .options import deep_merged
 
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9a-zA-Z-]+")
 _HEADER_VALUE = re.compile(r"[\t\x20-\x7e]*")
-_URL = re.compile(r"https?://[^\x00-\x20/?#]+([/?][^\x00-\x20]*)?", re.IGNORECASE)
+_URL = re.compile(r"https?://[^\x00-\x20/?#]+([/?][^\x00-\x20#]*)?", re.IGNORECASE)
+_FRAMING_HEADERS = ("content-length", "transfer-encoding")
 
 
 def endpoint(model: Model, context: Context) -> str:
@@ -51,6 +52,8 @@ def check_headers(headers: Mapping[str, str]) -> dict[str, str]:
     for name, value in headers.items():
         if not _HEADER_NAME.fullmatch(name):
             raise InvalidRequestError(f"the header name that starts {name.partition(':')[0]!r:.30} is not valid")
+        if name.lower() in _FRAMING_HEADERS:
+            raise InvalidRequestError(f"the header {name} cannot be set: it says where the request ends")
         if not (isinstance(value, str) and _HEADER_VALUE.fullmatch(value)):
             raise InvalidRequestError(f"the header {name} must be one line of ASCII text")
     return {name.lower(): value.strip() for name, value in headers.items()}

@@ -9,7 +9,11 @@ from llmcore.errors import InvalidProviderOutputError
 from llmcore.values import JSON
 from llmcore.values.strict_json import parse_json
 
+from .http import StreamError
+
 MAX_FRAME_BYTES = 64 * 2**20
+
+_PINGS = frozenset(("ping", "keepalive", "keep-alive", "heartbeat"))
 
 
 @define
@@ -37,9 +41,19 @@ def check_frame_size(size: int) -> None:
 
 
 def json_frame(frame: Frame) -> JSON:
-    """The JSON in a frame. Raises `InvalidProviderOutputError` if it is malformed."""
+    """The JSON in a frame, or `None` for a ping. Raises `InvalidProviderOutputError` if it is malformed.
+
+    Gateways add pings and errors of their own, in no protocol's form. Such an error raises `StreamError`.
+    """
+    if frame.event in _PINGS:
+        return None
+    problem = None
     try:
-        return parse_json(frame.data)
+        value = parse_json(frame.data)
     except ValueError as error:
-        problem = str(error)
-    raise InvalidProviderOutputError(f"the provider sent a malformed frame: {problem}", body=frame.data)
+        value, problem = frame.data, str(error)
+    if frame.event == "error" and not (isinstance(value, dict) and value.get("type") == "error"):
+        raise StreamError(value)
+    if problem:
+        raise InvalidProviderOutputError(f"the provider sent a malformed frame: {problem}", body=frame.data)
+    return value

@@ -2,9 +2,14 @@
 
 from collections.abc import Iterator
 
+from llmcore.errors import InvalidProviderOutputError
+
 from .frames import MAX_FRAME_BYTES, Frame, check_frame_size
 
 _BOM = b"\xef\xbb\xbf"
+# Lines beyond a few for each event. Blank ones would take minutes to reach any limit in bytes.
+_MOST_SPARE_LINES = 2**21
+_LINES_PER_EVENT = 8
 
 
 class SSEFramer:
@@ -14,7 +19,7 @@ class SSEFramer:
     keeps a last event that has no blank line after it, because some servers end that way.
     """
 
-    __slots__ = ("_after_cr", "_at_start", "_data", "_event", "_line")
+    __slots__ = ("_after_cr", "_at_start", "_data", "_event", "_line", "_spare_lines")
 
     def __init__(self) -> None:
         self._line = bytearray()
@@ -22,6 +27,7 @@ class SSEFramer:
         self._event: str | None = None
         self._after_cr = False
         self._at_start = True
+        self._spare_lines = 0
 
     def feed(self, chunk: bytes) -> Iterator[Frame]:
         """The events that this chunk completes."""
@@ -51,7 +57,11 @@ class SSEFramer:
             text = data.decode(errors="replace")[:-1]
             data.clear()
             if text and not text.isspace():
+                self._spare_lines -= _LINES_PER_EVENT
                 yield Frame(text, event)
+        self._spare_lines += len(lines)
+        if self._spare_lines > _MOST_SPARE_LINES:
+            raise InvalidProviderOutputError(f"the response is over the limit of {_MOST_SPARE_LINES:,} spare lines")
         if unfinished:
             check_frame_size(len(data) + len(self._line) + len(unfinished))
             self._line += unfinished

@@ -26,6 +26,7 @@ _ENDS: dict[BlockKind, Callable[..., TurnEvent]] = {
     "reasoning": values.ReasoningEndEvent,
     "tool-input": values.ToolInputEndEvent,
 }
+_UNFINISHED = "the stream ended before the provider finished its answer; send the request again"
 
 
 @define
@@ -81,6 +82,7 @@ class EventWriter:
     def tool(self, key: Hashable, id: str | None, name: str) -> str:
         """Start a call to a local tool, and return its id: a new one if the provider's is missing or taken."""
         self.end(key)
+        id, name = mend_text(id or ""), mend_text(name)
         if not id or id in self._calls:
             origin = f"{self.response_id} {len(self.context.request.messages)} {name}"
             id = f"call_{zlib.crc32(origin.encode(errors='replace')):08x}_{len(self._calls)}"
@@ -135,11 +137,14 @@ class EventWriter:
     def finish(self) -> list[TurnEvent]:
         """The turn's last events. Raises `TransportError` if the provider never said that it had finished."""
         if self._stop is None:
-            raise TransportError("the stream ended before the provider finished its answer; send the request again")
+            raise TransportError(_UNFINISHED)
         reason, native, cut_short = self._stop
         for key in list(self._open):
             self.end(key)
         calls = self._whole_calls(cut_short)
+        # A gateway ends the stream in good form when its upstream dies. With no reason given, half a call shows that.
+        if native is None and any(isinstance(call.input, str) for call in calls):
+            raise TransportError(_UNFINISHED)
         if calls and not cut_short:
             reason = "tool-calls"
         elif not calls and reason == "tool-calls":

@@ -1,22 +1,24 @@
 """Credentials: added last, for each attempt, and taken out of whatever comes back."""
 
-import base64
 import os
 import re
+import traceback
 from collections.abc import Sequence
 
 import httpx
 
 from llmcore.core.http import check_headers
 from llmcore.core.pipeline import Outbound
-from llmcore.errors import AuthenticationError, LLMError
+from llmcore.errors import AuthenticationError, LLMError, TransportError
 from llmcore.provider import AuthRequest, Provider
-from llmcore.provider.secrets import redact, secrets_in
+from llmcore.provider.secrets import basic_credentials, redact, secrets_in
 
 from .environment import Environment
 
 _KEY = re.compile("[!-~]+")
 _KEY_HEADERS = {"authorization", "api-key", "x-api-key", "x-goog-api-key"}
+# What signing adds beside its secrets. An error that names the project or the date is of no use without them.
+_PUBLIC_HEADER = re.compile("-(date|project|version|beta|client|locations)$", re.IGNORECASE)
 
 
 async def authenticated(
@@ -26,8 +28,7 @@ async def authenticated(
     provider, http = outbound.model.provider, outbound.http
     secrets += secrets_in(http.url, http.headers)
     headers = dict(http.headers)
-    if url.userinfo:
-        secrets.append(basic := base64.b64encode(f"{url.username}:{url.password}".encode()).decode())
+    if basic := basic_credentials(http.url):
         headers.setdefault("authorization", f"Basic {basic}")
     try:
         key, source = await _key(provider, environment)
@@ -47,7 +48,7 @@ async def authenticated(
         )
         # A provider's own code is written for Trio, whoever the caller is.
         signed = await Environment().settle(provider.authenticate(request))
-        secrets += signed.values()
+        secrets += [str(value) for name, value in signed.items() if not _PUBLIC_HEADER.search(name)]
         return headers | check_headers(signed)
     except LLMError as error:
         error.stage = error.stage or "credentials"
@@ -80,13 +81,39 @@ async def _key(provider: Provider, environment: Environment) -> tuple[str | None
 def scrub(error: LLMError, secrets: Sequence[str]) -> None:
     """Take the secrets out of an error and of everything that its traceback would show."""
     error.body = redact(error.body, secrets)
-    pending: list[BaseException | None] = [error]
-    seen = set()
+    error.__traceback__ = None  # Error trackers record each frame's variables, and these frames held the key.
+    _reword(error, secrets)
+    pending: list[BaseException] = [error]
+    seen = {id(error)}
     while pending:
         link = pending.pop()
-        if link is None or id(link) in seen:
-            continue
-        seen.add(id(link))
-        if (clean := redact(text := str(link), secrets)) != text or redact(text := repr(link), secrets) != text:
-            link.args = (clean,)
-        pending += [link.__cause__, link.__context__, *getattr(link, "exceptions", ())]
+        for name in ("__cause__", "__context__"):
+            cause = getattr(link, name)
+            if cause is None or id(cause) in seen:
+                continue
+            if isinstance(error, TransportError):
+                cause.__traceback__ = None
+            if _reword(cause, secrets):
+                seen.add(id(cause))
+                pending.append(cause)
+            else:
+                setattr(link, name, Exception(redact(_shown(cause), secrets)))
+
+
+def _reword(error: BaseException, secrets: Sequence[str]) -> bool:
+    """Redact an exception in place, and say whether that was enough: some classes do not show their `args`."""
+    if hasattr(error, "__notes__"):
+        error.__notes__ = redact(error.__notes__, secrets)
+    if _shows_secret(error, secrets):
+        error.args = (redact(str(error), secrets),)
+    return not _shows_secret(error, secrets)
+
+
+def _shows_secret(error: BaseException, secrets: Sequence[str]) -> bool:
+    return bool(redact(text := f"{error!r}\n{_shown(error)}", secrets) != text)
+
+
+def _shown(error: BaseException) -> str:
+    """What a traceback says of the exception itself, which for a group includes its members."""
+    grouped = isinstance(error, BaseExceptionGroup)
+    return "".join(traceback.format_exception(error) if grouped else traceback.format_exception_only(error)).strip()

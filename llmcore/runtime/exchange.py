@@ -2,15 +2,15 @@
 
 import math
 import ssl
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import suppress
 from functools import lru_cache
-from typing import cast
+from typing import Self, cast
 
 import httpx
 import trio
 
-from llmcore.core.inflate import inflater
+from llmcore.core.inflate import Inflater, inflater
 from llmcore.core.reader import ResponseReader
 from llmcore.errors import (
     DeadlineExceededError,
@@ -22,20 +22,21 @@ from llmcore.errors import (
 from llmcore.provider.secrets import redact_url
 from llmcore.values import TurnEvent
 
+from .connection import CONNECT_SECONDS, is_address
 from .credentials import authenticated, scrub
 from .environment import Environment
 from .outlet import READ_AHEAD, Outlet
 from .pool import current_pool
 
-CONNECT_SECONDS = 10.0
 TRAILER_SECONDS = 3.0
 """How long to wait for usage after the finish reason, or for the rest of an error's body."""
 LINGER_SECONDS = 0.05
 """How long to wait for the body to end after its last event, which is what keeps the connection."""
 
-_NETWORK_ERRORS = (httpx.RequestError, httpx.StreamError, OSError, trio.BrokenResourceError)
+_NETWORK_ERRORS = (httpx.HTTPError, httpx.StreamError, OSError, trio.BrokenResourceError, trio.ClosedResourceError)
 _DEFAULT_HEADERS = {"user-agent": "llmcore", "accept-encoding": "identity"}
-_CHUNKS_PER_CHECKPOINT = 256
+_WORK_PER_CHECKPOINT = 128  # In chunks, or in KiB.
+_MOST_LINGERING_PIECES = 128
 _MOST_BUFFERED_CHUNKS = 2**14
 _TIMER_STEP = 0.001
 
@@ -57,6 +58,7 @@ class Attempt:
         self._inspect = inspect
         self._idle = trio.CancelScope()
         self._idle_since = -math.inf
+        self._in_trailer = False
         self._body_ended = False
 
     async def run(self, environment: Environment) -> None:
@@ -81,23 +83,36 @@ class Attempt:
         request = httpx.Request(
             "POST", url, headers=headers, content=outbound.content, extensions={"timeout": {"connect": CONNECT_SECONDS}}
         )
-        own = outbound.model.provider.transport or environment.transport
-        transport = own or current_pool().take(url)
+        request.stream = _Content(outbound.content)
+        if transport := outbound.model.provider.transport or environment.transport:
+            return await self._converse(transport.handle_async_request(request), url.netloc.decode())
+
+        pool = current_pool()
+        connection = pool.take(url)
+        broken = None
+        try:
+            peer = url.netloc.decode() + (" through the proxy" if connection.proxy else "")
+            broken = await self._converse(connection.send(request, self._reader.secrets), peer)
+        finally:
+            with trio.CancelScope(shield=True):
+                await (pool.give_back(connection) if self._body_ended else connection.aclose())
+                if broken and connection.reused and self._reader.status is None:
+                    # It had gone stale. The others have been idle for longer, and each would use up an attempt.
+                    await pool.forget(connection.destination)
+        return broken
+
+    async def _converse(self, sending: Awaitable[httpx.Response], peer: str) -> LLMError | None:
         try:
             with self._idle:
                 self._expect_bytes()
-                await self._receive(await transport.handle_async_request(request))
+                await self._receive(await sending)
                 return None
         except InvalidProviderOutputError as broken_compression:
             return broken_compression
         except LLMError:  # One of them is also an OSError.
             raise
         except _NETWORK_ERRORS as error:
-            return _network_error(error, url.netloc.decode(), self._reader.status)
-        finally:
-            if own is None:
-                with trio.CancelScope(shield=True):
-                    await (current_pool().give_back(url, transport) if self._body_ended else transport.aclose())
+            return _network_error(error, peer, self._reader.status)
         return DeadlineExceededError(
             f"the provider sent nothing for {self._idle_timeout:g} s (idle_timeout)",
             deadline="idle_timeout",
@@ -111,9 +126,6 @@ class Attempt:
         try:
             self._reader.start(response.status_code, dict(response.headers.items()))
             await self._read(body, response.headers.get("content-encoding", ""))
-            if not (self._body_ended or self._reader.failure):
-                with trio.move_on_after(LINGER_SECONDS), suppress(*_NETWORK_ERRORS):
-                    self._body_ended = await _skip_rest(body)
         finally:
             with trio.CancelScope(shield=True):
                 if not self._body_ended:
@@ -123,25 +135,37 @@ class Attempt:
     async def _read(self, body: AsyncIterator[bytes], content_encoding: str) -> None:
         reader, outlet, inflate = self._reader, self._outlet, inflater(content_encoding)
         self._expect_bytes()
-        pieces = 0
+        work = 0
         async for chunk in body:
             events = None
-            for piece in inflate(chunk):
+            for piece in (pieces := inflate(chunk)):
                 events = reader.feed(piece)
                 if self._inspect or len(outlet.events) >= READ_AHEAD or self.first_event_at is None:
                     await self._hand_over(events)
                 elif events:
                     outlet.put(events)
                 if reader.done:
+                    self._body_ended = not reader.failure and await self._linger(pieces, body, inflate)
                     return
                 # A body that is always ready never yields by itself, and deadlines are only noticed at checkpoints.
-                pieces += 1 + (len(piece) >> 10)
-                if pieces >= _CHUNKS_PER_CHECKPOINT:
-                    pieces = 0
+                work += 1 + (len(piece) >> 10)
+                if work >= _WORK_PER_CHECKPOINT:
+                    work = 0
                     await trio.lowlevel.checkpoint()
-            if events or not reader.finished:
+            # Pings do not prolong the wait for a trailer.
+            if events or not (self._in_trailer and reader.finished):
                 self._expect_bytes()
         self._body_ended = True
+
+    async def _linger(self, pieces: Iterator[bytes], body: AsyncIterator[bytes], inflate: Inflater) -> bool:
+        """Skip what follows the last event, and say whether the body ended. A compressed one has its checksum there."""
+        self._idle.deadline = trio.current_time() + LINGER_SECONDS
+        for _ in range(_MOST_LINGERING_PIECES):
+            if next(pieces, None) is None:
+                if (chunk := await anext(body, None)) is None:
+                    return True
+                pieces = inflate(chunk)
+        return False
 
     async def _hand_over(self, events: list[TurnEvent]) -> None:
         if events and self.first_event_at is None:
@@ -162,30 +186,35 @@ class Attempt:
 
     def _expect_bytes(self) -> None:
         now = trio.current_time()
-        if self._reader.finished:
+        self._in_trailer = self._reader.finished
+        if self._in_trailer:
+            self._idle_since = -math.inf
             self._idle.deadline = now + min(self._idle_timeout, TRAILER_SECONDS)
-        elif (
-            now - self._idle_since >= _TIMER_STEP
-        ):  # Moving a deadline costs too much to do for every chunk of a burst.
+        # Moving a deadline costs too much to do for every chunk of a burst.
+        elif now - self._idle_since >= _TIMER_STEP:
             self._idle_since = now
             self._idle.deadline = now + self._idle_timeout
+
+
+class _Content(httpx.ByteStream):
+    """A request's body. httpx's own is an async generator, which a write that fails leaves to the garbage collector."""
+
+    def __aiter__(self) -> Self:
+        self._unsent = iter(self)
+        return self
+
+    async def __anext__(self) -> bytes:
+        for content in self._unsent:
+            return content
+        raise StopAsyncIteration
 
 
 @lru_cache(maxsize=256)
 def _parsed(url: str) -> httpx.URL:
     with suppress(httpx.InvalidURL, ValueError):
-        parsed = httpx.URL(url)
-        if parsed.host and 0 <= (parsed.port or 0) < 2**16:
+        if is_address(parsed := httpx.URL(url)):
             return parsed
     raise InvalidRequestError(f"base_url gives an invalid URL: {redact_url(url)!r}", stage="send")
-
-
-async def _skip_rest(body: AsyncIterator[bytes]) -> bool:
-    """Read on without looking, and say whether the body ended."""
-    for _ in range(_MOST_BUFFERED_CHUNKS):
-        if await anext(body, None) is None:
-            return True
-    return False
 
 
 async def _unwind(body: AsyncIterator[bytes]) -> None:
@@ -194,9 +223,12 @@ async def _unwind(body: AsyncIterator[bytes]) -> None:
     httpx nests several async generators, and closing the outermost leaves the others to the garbage collector. Reading
     on in a cancelled scope raises `Cancelled` in the innermost, which unwinds them all.
     """
-    with trio.CancelScope() as scope, suppress(*_NETWORK_ERRORS):
+    with trio.CancelScope() as scope, suppress(Exception):
         scope.cancel()
-        await _skip_rest(body)
+        for _ in range(_MOST_BUFFERED_CHUNKS):
+            await anext(body)
+        if isinstance(body, AsyncGenerator):  # It never waits, so it cannot be cancelled.
+            await body.aclose()
 
 
 def _network_error(cause: Exception, host: str, status: int | None) -> LLMError:
@@ -207,6 +239,9 @@ def _network_error(cause: Exception, host: str, status: int | None) -> LLMError:
         error = DeadlineExceededError(problem, deadline="connect", stage="send", retryable=True)
     elif status is not None:
         error = TransportError(f"the connection broke before the provider finished its answer: {reason}")
+    elif isinstance(cause, httpx.ProxyError):
+        problem = f"connecting to {host} was refused: {reason}; check HTTPS_PROXY and NO_PROXY"
+        error = TransportError(problem, stage="send", retryable=not reason.startswith("4"))
     elif untrusted := _certificate_error(cause):
         advice = "for a private CA, set SSL_CERT_FILE"
         error = TransportError(f"{host} is not trusted: {untrusted}; {advice}", stage="send", retryable=False)

@@ -60,14 +60,18 @@ _ADVICE: dict[type[LLMError], str] = {
     llmcore.RateLimitError: "Wait, or send fewer requests at once.",
 }
 _LONGEST_QUOTE = 2000
+# How much of an error is searched, so that a huge one costs no more than a large one.
+_LONGEST_SEARCH = 20_000
+_LONGEST_CODE = 200
+_MOST_OBJECTS = 32
 
 
 def classify(response: ErrorResponse) -> LLMError:
     """The error for a failed response, or for an error event inside a stream."""
     layers = list(_layers(response.body))
     details = [detail for layer in layers for detail in _objects(layer.get("details"))]
-    words = _words(response.body, layers)
-    codes = [_plain(code) for code in _codes(response, layers + details)]
+    words = _words(response.body, layers)[:_LONGEST_SEARCH]
+    codes = [_plain(code[:_LONGEST_CODE]) for code in _codes(response, layers + details)]
     in_stream = response.status < 300
     status = _implied_status(codes, words) if in_stream else response.status
 
@@ -88,7 +92,7 @@ def classify(response: ErrorResponse) -> LLMError:
 
 
 def _objects(value: JSON) -> list[dict[str, Any]]:
-    return [item for item in (value if isinstance(value, list) else [value]) if isinstance(item, dict)]
+    return [item for item in (value[:_MOST_OBJECTS] if isinstance(value, list) else [value]) if isinstance(item, dict)]
 
 
 def _layers(body: JSON) -> Iterator[dict[str, Any]]:
@@ -110,7 +114,7 @@ def _codes(response: ErrorResponse, holders: list[dict[str, Any]]) -> Iterator[s
     for holder in holders:
         for key in ("status_code", "code", "status", "type", "__type", "error_code", "reason"):
             if isinstance(code := holder.get(key), str | int):
-                yield str(code)[:200]
+                yield str(code)
     yield response.headers.get("x-amzn-errortype", "").partition(":")[0]
 
 

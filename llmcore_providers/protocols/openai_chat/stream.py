@@ -38,10 +38,10 @@ def parse(frame: Frame) -> JSON:
         chunk = json_frame(frame)
     except InvalidProviderOutputError:
         # An event with a name of its own, such as a ping, need not hold JSON.
-        if frame.event in _UNNAMED or (frame.event != "error" and frame.data.startswith("{")):
+        if frame.event in _UNNAMED or frame.data.startswith("{"):
             raise
-        chunk = frame.data
-    if frame.event == "error" or (isinstance(chunk, dict) and _is_error(chunk)):
+        return None
+    if isinstance(chunk, dict) and _is_error(chunk):
         raise StreamError(chunk)
     return chunk if isinstance(chunk, dict) or frame.event in _UNNAMED else None
 

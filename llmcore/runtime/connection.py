@@ -1,0 +1,125 @@
+"""One HTTP connection, with the proxy and the certificates that the environment names."""
+
+import functools
+import logging
+import math
+import os
+import ssl
+import urllib.request
+from typing import Any, NamedTuple
+
+import httpx
+import trio
+
+from llmcore.errors import InvalidRequestError
+from llmcore.provider.secrets import redact, secrets_in
+
+CONNECT_SECONDS = 10.0
+KEEPALIVE_SECONDS = 30.0
+
+_ONE_CONNECTION = httpx.Limits(max_connections=1, keepalive_expiry=KEEPALIVE_SECONDS)
+_PROXY_VARIABLES = ("https_proxy", "http_proxy", "all_proxy", "no_proxy")
+_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", *_PROXY_VARIABLES, *map(str.upper, _PROXY_VARIABLES))
+
+_httpcore_log = logging.getLogger("httpcore.http11")
+
+
+class Destination(NamedTuple):
+    """Requests that agree on all of this can share a connection."""
+
+    scheme: str
+    host: str
+    port: int | None
+    variables: tuple[str | None, ...]
+
+    @classmethod
+    def of(cls, url: httpx.URL) -> "Destination":
+        return cls(url.scheme, url.host, url.port, tuple(map(os.environ.get, _VARIABLES)))
+
+
+class Connection:
+    """Connects on first use, and again if the server has closed it in the meantime."""
+
+    def __init__(self, destination: Destination) -> None:
+        self.destination = destination
+        self.proxy = _proxy_for(destination)
+        self.reused = False
+        """Whether the latest request went out on a socket that had been used before."""
+        self._transport = _transport(destination, self.proxy)
+        self._socket: Any = None
+        self._connecting = trio.CancelScope()
+        self._secrets: list[str] = []
+
+    async def send(self, request: httpx.Request, secrets: list[str]) -> httpx.Response:
+        """Returns when the response's head has come. The proxy's password is added to `secrets`."""
+        secrets += secrets_in(self.proxy or "", {})
+        self.reused, self._secrets = True, secrets
+        request.extensions["trace"] = self._follow
+        with trio.CancelScope() as self._connecting:
+            return await self._transport.handle_async_request(request)
+        raise httpx.ConnectTimeout("")
+
+    async def aclose(self) -> None:
+        await self._transport.aclose()
+        if self._socket:  # httpcore forgets a socket whose TLS handshake was cancelled.
+            await self._socket.aclose()
+
+    async def _follow(self, step: str, details: dict[str, Any]) -> None:
+        """httpcore calls this around each step of a request, just before it logs the same `details`."""
+        if step.endswith("connect_tcp.started"):
+            # One limit for all of TCP, a proxy's tunnel and TLS. httpcore has none for the tunnel.
+            self.reused, self._connecting.relative_deadline = False, CONNECT_SECONDS
+        elif step.endswith("connect_tcp.complete"):
+            self._socket = details["return_value"]
+        elif step == "http11.send_request_headers.started" and details["request"].method != b"CONNECT":
+            self._connecting.deadline = math.inf
+        elif _httpcore_log.isEnabledFor(logging.DEBUG):
+            for name in details.keys() & {"return_value", "exception"}:
+                if (clean := redact(shown := repr(details[name]), self._secrets)) != shown:
+                    details[name] = clean
+
+
+@functools.lru_cache(maxsize=256)
+def _proxy_for(destination: Destination) -> str | None:
+    scheme, host, port, _ = destination
+    proxies = urllib.request.getproxies()
+    proxy = (proxies.get(scheme) or proxies.get("all") or "").strip()
+    if not proxy or urllib.request.proxy_bypass(f"{host}:{port or (443 if scheme == 'https' else 80)}"):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
+
+
+def _transport(destination: Destination, proxy: str | None) -> httpx.AsyncBaseTransport:
+    secure_proxy = proxy is not None and proxy.lower().startswith("https:")
+    tls = _tls_context(*destination.variables[:2]) if secure_proxy or destination.scheme == "https" else _no_tls()
+    try:
+        through = None if proxy is None else httpx.Proxy(proxy, ssl_context=tls if secure_proxy else None)
+        if through is None or is_address(through.url):
+            return httpx.AsyncHTTPTransport(verify=tls, limits=_ONE_CONNECTION, proxy=through)
+    except (ValueError, ImportError, httpx.InvalidURL):  # Their messages may show the proxy's password.
+        pass
+    advice = "it must be an http or https URL, or socks5 with httpx[socks] installed"
+    raise InvalidRequestError(
+        f"the proxy in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY cannot be used: {advice}", stage="send"
+    )
+
+
+def is_address(url: httpx.URL) -> bool:
+    """Whether a socket could be opened to it. httpx accepts URLs for which that raises `OverflowError`."""
+    return bool(url.host) and 0 <= (url.port or 0) < 2**16
+
+
+@functools.cache
+def _tls_context(_ca_file: str | None, _ca_folder: str | None) -> ssl.SSLContext:
+    """Loading certificates takes tens of milliseconds, so it is done once for each setting that httpx reads."""
+    try:
+        return httpx.create_ssl_context()
+    except OSError as error:
+        problem = f"the certificates in SSL_CERT_FILE cannot be loaded: {error}"
+        raise InvalidRequestError(problem, stage="send") from error
+
+
+@functools.cache
+def _no_tls() -> ssl.SSLContext:
+    """What a plain HTTP transport is given, since httpx would otherwise load certificates for it. It trusts nobody."""
+    return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
