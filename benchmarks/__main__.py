@@ -37,28 +37,20 @@ class Bench(NamedTuple):
             sys.exit(f"{client} failed on {wire} with {job}:\n{done.stderr}")
         return float(done.stdout.split()[-1])
 
-    def medians(self, wire: Wire, entrants: Sequence[tuple[str, Job]]) -> list[float]:
-        """The entrants take turns, so that a machine that drifts treats them alike."""
-        rounds = [[self.once(client, wire, job) for client, job in entrants] for _ in range(self.rounds)]
-        return [statistics.median(costs) for costs in zip(*rounds, strict=True)]
-
     def compare(self, row: suite.Comparison, clients: Sequence[str]) -> dict[str, float]:
         clients = [client for client in row.clients if client in clients]
         if row.job.meter == "cold":
             for client in clients:  # Compiles the bytecode, and brings the files into memory.
                 self.once(client, row.wire, row.job)
-        costs = self.medians(row.wire, [(client, row.job) for client in clients])
-        return {client: cost / row.per for client, cost in zip(clients, costs, strict=True)}
-
-    def growth(self, row: suite.Growth, wire: Wire) -> float:
-        small, large = self.medians(wire, [("llmcore", row.job), ("llmcore", row.larger())])
-        return large / small
+        # The clients take turns, so that a machine that drifts treats them alike.
+        rounds = [{client: self.once(client, row.wire, row.job) for client in clients} for _ in range(self.rounds)]
+        return {client: statistics.median(costs[client] for costs in rounds) / row.per for client in clients}
 
     def kb_per_open_stream(self, wire: Wire) -> float:
         return self.once("llmcore", wire, suite.OPEN_STREAMS) / suite.OPEN_STREAMS.streams / 1000
 
     def bytes_per_result_byte(self, wire: Wire) -> float:
-        short, long = suite.LONG_STREAM.job, suite.LONG_STREAM.larger()
+        short, long = suite.LONG_STREAM, suite.LONG_STREAM.larger()
         more_memory = self.once("llmcore", wire, long) - self.once("llmcore", wire, short)
         return more_memory / (len(long.expected()) - len(short.expected()))
 
@@ -81,9 +73,9 @@ def _tables(bench: Bench, options: argparse.Namespace) -> Iterator[report.Table]
     if "llmcore" not in options.clients:
         return
     growth = [
-        report.Limited(row.title, [bench.growth(row, wire) for wire in wires], suite.GROWTH_LIMIT)
-        for row in suite.GROWTH
-        if row.name in options.workloads
+        report.Limited(title, [bench.once("llmcore", wire, job) for wire in wires], suite.GROWTH_LIMIT)
+        for name, (title, job) in suite.GROWTH.items()
+        if name in options.workloads
     ]
     yield report.by_wire("Growth", "Times the CPU, from", wires, growth)
     if "memory" in options.workloads:
@@ -98,7 +90,7 @@ def _tables(bench: Bench, options: argparse.Namespace) -> Iterator[report.Table]
 
 def _options() -> argparse.Namespace:
     everything: dict[str, list[str]] = {
-        "workloads": [*(row.name for row in suite.CHAT + suite.RUN), *(row.name for row in suite.GROWTH), "memory"],
+        "workloads": [*(row.name for row in suite.CHAT + suite.RUN), *suite.GROWTH, "memory"],
         "clients": list(dict.fromkeys(client for clients in suite.CLIENTS.values() for client in clients)),
         "wires": list(suite.CLIENTS),
     }

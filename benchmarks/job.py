@@ -14,7 +14,8 @@ class Job(NamedTuple):
     """`streams` calls at once, each sending `messages` and getting `deltas` of `size` bytes, `gap` seconds apart.
 
     The answer is text, or with `arguments` a tool call's arguments. With `turns`, the call is a run in which all turns
-    but the last call a tool. With `together`, no answer starts until every stream's request has arrived.
+    but the last call a tool. With `together`, no answer starts until every stream's request has arrived. With
+    `grows`, the figure is how many times the CPU it takes to make the field of that name ten times as large.
     """
 
     meter: Meter = "cpu"
@@ -27,6 +28,10 @@ class Job(NamedTuple):
     arguments: bool = False
     turns: int = 0
     together: bool = False
+    grows: str = ""
+
+    def larger(self) -> "Job":
+        return self._replace(**{self.grows: 10 * getattr(self, self.grows)})
 
     def history(self) -> list[dict[str, str]]:
         if self.messages == 1:

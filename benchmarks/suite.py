@@ -23,18 +23,6 @@ class Comparison(NamedTuple):
     clients: tuple[str, ...] = CLIENTS["chat"]
 
 
-class Growth(NamedTuple):
-    """A job, and the field of it that grows tenfold."""
-
-    name: str
-    title: str
-    job: Job
-    field: str
-
-    def larger(self) -> Job:
-        return self.job._replace(**{self.field: 10 * getattr(self.job, self.field)})
-
-
 _PACED = Job(streams=1000, deltas=20, gap=0.05)
 
 CHAT = (
@@ -50,22 +38,20 @@ RUN = (Comparison("run", "20 turns, 19 tool calls", Job(repeats=5, turns=20), 1,
 COMPARISONS = {"Chat": CHAT, "Responses": RESPONSES, "Messages": MESSAGES, "A tool run": RUN}
 
 GROWTH_LIMIT = 12
-GROWTH = (
-    Growth("more-deltas", "5,000 to 50,000 deltas", Job(repeats=3, deltas=5000), "deltas"),
-    Growth("more-messages", "201 to 2,010 messages", Job(repeats=15, messages=201), "messages"),
-    Growth("more-streams", "100 to 1,000 streams", _PACED._replace(streams=100), "streams"),
-    Growth("larger-frame", "1 to 10 MB in one frame", Job(repeats=5, deltas=2, size=10**6), "size"),
-    Growth(
-        "larger-argument",
+GROWTH = {
+    "more-deltas": ("2,000 to 20,000 deltas", Job(repeats=7, deltas=2000, grows="deltas")),
+    "more-messages": ("201 to 2,010 messages", Job(repeats=21, messages=201, grows="messages")),
+    "more-streams": ("100 to 1,000 streams", _PACED._replace(repeats=3, streams=100, grows="streams")),
+    "larger-frame": ("1 to 10 MB in one frame", Job(repeats=7, deltas=2, size=10**6, grows="size")),
+    "larger-argument": (
         "0.1 to 1 MB of arguments in 10-byte pieces",
-        Job(deltas=10_000, size=10, arguments=True),
-        "deltas",
+        Job(repeats=5, deltas=10_000, size=10, arguments=True, grows="deltas"),
     ),
-)
+}
 
 OPEN_STREAM_LIMIT_KB = 150
 OPEN_STREAMS = Job("memory", streams=500, deltas=20, gap=0.05, together=True)
 
 # Joining the pieces of a text needs the pieces and the whole at once: two bytes for each byte of the result.
 BYTES_PER_RESULT_BYTE_LIMIT = 2.1
-LONG_STREAM = Growth("memory", "10,000 to 100,000 deltas", Job("memory", deltas=10_000), "deltas")
+LONG_STREAM = Job("memory", deltas=10_000, grows="deltas")

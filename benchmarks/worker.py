@@ -37,7 +37,7 @@ async def _checked(ask: Ask, expected: int) -> None:
 
 
 async def _measure(client: Any, wire: str, port: str, job: Job) -> float:
-    """Seconds of CPU, or the peak of bytes allocated."""
+    """Seconds of CPU, their growth, or the peak of bytes allocated."""
 
     def connect(job: Job) -> tuple[Ask, int]:
         url = f"http://127.0.0.1:{port}/{json.dumps(job, separators=(',', ':')).encode().hex()}"
@@ -50,15 +50,21 @@ async def _measure(client: Any, wire: str, port: str, job: Job) -> float:
     import statistics
     import tracemalloc
 
-    call = connect(job)
+    async def cpu(streams: int, ask: Ask, expected: int) -> float:
+        start = time.process_time()
+        await (_checked(ask, expected) if streams == 1 else _at_once(client.LOOP, streams, ask, expected))
+        return time.process_time() - start
+
+    call = job.streams, *connect(job)
     if job.meter == "memory":
         tracemalloc.start()
-    costs = []
-    for _ in range(job.repeats):
-        start = time.process_time()
-        await (_checked(*call) if job.streams == 1 else _at_once(client.LOOP, job.streams, *call))
-        costs.append(time.process_time() - start)
-    return tracemalloc.get_traced_memory()[1] if job.meter == "memory" else statistics.median(costs)
+        await cpu(*call)
+        return tracemalloc.get_traced_memory()[1]
+    if job.grows:
+        # The two sizes alternate, because a machine's speed drifts by more than the limit's margin.
+        larger = job.larger().streams, *connect(job.larger())
+        return statistics.median([await cpu(*larger) / await cpu(*call) for _ in range(job.repeats)])
+    return statistics.median([await cpu(*call) for _ in range(job.repeats)])
 
 
 async def _at_once(loop: Any, count: int, ask: Ask, expected: int) -> None:
