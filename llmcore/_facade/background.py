@@ -1,0 +1,139 @@
+"""The background Trio thread, and the jobs that other threads give it."""
+
+import contextvars
+import os
+import sys
+import threading
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from typing import Generic, TypeVar
+
+import trio
+
+T = TypeVar("T")
+
+# A wait with no limit would miss a Ctrl-C that does not interrupt it, as on Windows.
+_POLL_SECONDS = 0.05
+
+
+class Background:
+    """A `trio.run` that lasts as long as the process. Its thread is a daemon, so it never delays the exit."""
+
+    def __init__(self) -> None:
+        self._process = os.getpid()
+        self._started: Future[trio.lowlevel.TrioToken] = Future()
+        self._thread = threading.Thread(target=self._run, name="llmcore", daemon=True)
+        self._thread.start()
+        self.token = self._started.result()
+
+    @property
+    def is_current(self) -> bool:
+        return threading.current_thread() is self._thread
+
+    @property
+    def is_gone(self) -> bool:
+        """A fork leaves the thread behind, and the interpreter's shutdown freezes it."""
+        return os.getpid() != self._process or sys.is_finalizing()
+
+    def _run(self) -> None:
+        try:
+            trio.run(self._idle)
+        except Exception as error:
+            self._started.set_exception(error)
+
+    async def _idle(self) -> None:
+        self._started.set_result(trio.lowlevel.current_trio_token())
+        await trio.sleep_forever()
+
+
+_background: Background | None = None
+_starting = threading.Lock()
+
+
+def background() -> Background:
+    """This process's background thread, started on first use."""
+    global _background
+    with _starting:
+        if _background is None:
+            _background = Background()
+        return _background
+
+
+def _forget_parent() -> None:
+    global _background, _starting
+    _background, _starting = None, threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_parent)
+
+
+class Job(Generic[T]):
+    """An async function to run on the background thread, with the context variables of whoever made the job.
+
+    Making a job does not start it, so that its maker can be ready for a Ctrl-C first.
+    """
+
+    _value: T
+
+    def __init__(self, function: Callable[[], Awaitable[T]], thread: Background | None = None) -> None:
+        self.thread = thread or background()
+        if self.thread.is_current:
+            raise RuntimeError(
+                "llmcore.sync cannot be called from a hook, a key function or an async tool: it would block the Trio "
+                "thread that runs them; from an async function, await llmcore.generate and its like instead"
+            )
+        if self.thread.is_gone:
+            raise RuntimeError("llmcore's thread is gone: a stream does not survive a fork or the interpreter's exit")
+        self.ended: Future[None] = Future()
+        self.ended.set_running_or_notify_cancel()
+        self._error: BaseException | None = None
+        self._scope = trio.CancelScope()
+        self._function, self._context = function, contextvars.copy_context()
+        self._spawned = False
+
+    def start(self) -> None:
+        """Start the job, unless it has been started or cancelled."""
+        self.thread.token.run_sync_soon(self._spawn)
+
+    def cancel(self) -> None:
+        """Ask the job to stop. It has done so when it has `ended`."""
+        if not self.thread.is_gone:
+            self.thread.token.run_sync_soon(self._stop)
+
+    def join(self, check: Callable[[], object] = lambda: None) -> None:
+        """Block until the job has ended, calling `check` now and then."""
+        while not self.ended.done():
+            check()
+            with suppress(TimeoutError):
+                self.ended.result(_POLL_SECONDS)
+
+    def check(self) -> None:
+        """Raise the exception that ended the job, unless that has been done already."""
+        error, self._error = self._error, None
+        if error is not None:
+            raise error
+
+    def result(self) -> T:
+        """The outcome of a job that ended without being cancelled."""
+        self.check()
+        return self._value
+
+    def _spawn(self) -> None:
+        if not (self._spawned or self.ended.done()):
+            self._spawned = True
+            trio.lowlevel.spawn_system_task(self._run, name="llmcore call", context=self._context)
+
+    def _stop(self) -> None:
+        self._scope.cancel()
+        if not (self._spawned or self.ended.done()):
+            self.ended.set_result(None)
+
+    async def _run(self) -> None:
+        try:
+            with self._scope:
+                self._value = await self._function()
+        except BaseException as error:  # Even `SystemExit` is the caller's: here it would end every other job too.
+            self._error = error
+        self.ended.set_result(None)

@@ -1,0 +1,160 @@
+"""Reading a Trio stream from another thread.
+
+Crossing threads costs far more than an event does, so one crossing copies every event that is waiting. The copy takes
+nothing: the stream gives up an event only after the consumer has been shown it. So `progress` never runs ahead, a
+cancelled crossing loses nothing, and the stream sees demand only when the consumer has none left and asks for more.
+"""
+
+from collections.abc import Callable
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import trio
+
+from llmcore.runtime.streams import _TURN_EVENTS, RunStream, TurnStream
+from llmcore.values import JSON, FinishEvent, Progress, RunTurnEvent
+
+from .background import Job
+
+T = TypeVar("T")
+ResultT = TypeVar("ResultT", covariant=True)
+
+
+class _Batch(NamedTuple):
+    """Events of one `turn`, the first of which is number `start` of the stream."""
+
+    start: int
+    turn: int
+    events: tuple[Any, ...]
+
+
+class Relay:
+    """The async methods run on the background thread, and the others on the consumer's."""
+
+    host: Job[None]
+    """Holds the stream's `async with` block. Cancelling it is leaving the block with an exception."""
+
+    def __init__(self, stream: RunStream[Any] | TurnStream[Any]) -> None:
+        self.stream = stream
+        self._is_run = isinstance(stream, RunStream)
+        self._waiting = stream._outlet.events
+        self._batch = _Batch(0, 0, ())
+        self._shown = self._taken = 0
+        self._used = self._open = self._accepted = False
+        self._entered, self._leaving = trio.Event(), trio.Event()
+
+    def enter(self) -> Job[bool]:
+        """A job that starts the `host` and says whether it entered the block; if not, the host has the reason."""
+        if self._used:
+            raise RuntimeError("a stream can be entered only once; make the call again")
+        self.host = Job(self._hold)
+        self._used = self._open = True
+        return Job(self._enter)
+
+    def next_event(self) -> Any:
+        """The next event as the core made it, or `None` if it has to be fetched."""
+        if not self._open:
+            raise RuntimeError("a stream can be read only inside its `with` block")
+        start, _, events = self._batch
+        # A deadline empties the stream, and then the copy is void too.
+        if self._shown - start >= len(events) or not self._waiting:
+            return None
+        event = events[self._shown - start]
+        self._shown += 1
+        if type(event) is FinishEvent:  # The turn ends now, not when the consumer comes back.
+            Job(self._acknowledge, self.host.thread).start()
+        return event
+
+    def public(self, event: Any) -> Any:
+        """The event that `next_event` just gave, as iteration yields it."""
+        return RunTurnEvent(self._batch.turn, event) if self._is_run and type(event) in _TURN_EVENTS else event
+
+    def fetch(self) -> Job[bool]:
+        """A job that asks for more and says whether there is any; if not, the `host` ends as the call did."""
+        return Job(self._fetch, self.host.thread)
+
+    def leave(self, failed: bool) -> bool:
+        """Make the `host` end, and say whether this thread can wait for that."""
+        self._open = False
+        thread = self.host.thread
+        if thread.is_gone:
+            return False
+        if failed:
+            self.host.cancel()
+        else:
+            thread.token.run_sync_soon(self._leaving.set)
+        # The garbage collector may close an abandoned generator, and the block in it, on any thread.
+        return not thread.is_current
+
+    def read(self, attribute: Callable[[], T]) -> T:
+        """Read the stream's state as of the last event shown, on the thread that changes it."""
+        if not self._used or self.host.ended.done():
+            return attribute()
+        if self.host.thread.is_current:
+            self._catch_up()
+            return attribute()
+
+        async def caught_up() -> T:
+            self._catch_up()
+            return attribute()
+
+        job = Job(caught_up, self.host.thread)
+        job.start()
+        job.join()
+        return job.result()
+
+    async def _hold(self) -> None:
+        try:
+            async with self.stream:
+                self._accepted = True
+                self._entered.set()
+                try:
+                    await self._leaving.wait()
+                finally:
+                    self._catch_up()
+        finally:
+            self._entered.set()
+
+    async def _enter(self) -> bool:
+        self.host.start()
+        await self._entered.wait()
+        return self._accepted
+
+    async def _fetch(self) -> bool:
+        self._catch_up()
+        await self.stream._outlet.wait()
+        self._batch = _Batch(self._taken, self.stream._ledger.context.turn, tuple(self._waiting))
+        if not self._waiting:
+            self._leaving.set()
+        return bool(self._waiting)
+
+    async def _acknowledge(self) -> None:
+        self._catch_up()
+
+    def _catch_up(self) -> None:
+        while self._taken < self._shown and self._waiting:
+            self._taken += 1
+            if type(event := self.stream._outlet.take()) in _TURN_EVENTS:
+                self.stream._ledger.record(event)
+
+
+class StreamView(Generic[ResultT]):
+    """What a stream of either facade can say without being iterated."""
+
+    def __init__(self, stream: RunStream[Any] | TurnStream[Any]) -> None:
+        self._relay = Relay(stream)
+
+    @property
+    def result(self) -> ResultT:
+        """The result, once the last event has come. Before that it raises the call's error, or `RuntimeError`."""
+        result: Any = self._relay.read(lambda: self._relay.stream.result)
+        return result  # type: ignore[no-any-return]
+
+    @property
+    def progress(self) -> Progress:
+        """What has been done, paid for and left open, as of the last event taken. It can be read at any time."""
+        return self._relay.read(lambda: self._relay.stream.progress)
+
+    @property
+    def partial_output(self) -> JSON:
+        """The structured output so far, as unvalidated JSON; `None` before there is any."""
+        return self._relay.read(lambda: self._relay.stream.partial_output)

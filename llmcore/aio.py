@@ -1,0 +1,256 @@
+"""The entry points for asyncio, with the arguments, results and errors of the Trio ones.
+
+    result = await llmcore.aio.generate(model, "Weather in Oslo?", tools=[get_weather])
+
+Calls run on one background Trio thread, but async tools, hooks and key functions run on the caller's loop. Cancelling
+the calling task closes the connection and cancels the tools before `CancelledError` is raised.
+"""
+
+import asyncio
+import functools
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AbstractContextManager
+from types import TracebackType
+from typing import Any, Generic, Self, TypeVar, Unpack, cast, overload
+
+import trio
+from typing_extensions import TypeForm
+
+from . import runtime
+from ._facade import Job, StreamView, background
+from .core import CallOptions, RunOptions
+from .core.options import Prompt
+from .provider import Model
+from .runtime.environment import using
+from .runtime.streams import _Texts
+from .tools import Output
+from .values import GenerateResult, JSONObject, OutputSchema, Request, RunEvent, TurnEvent, TurnResult
+from .values.results import OutputT
+
+__all__ = ["RunStream", "TurnStream", "generate", "generate_turn", "prepare", "run_tools", "stream", "stream_turn"]
+
+T = TypeVar("T")
+EventT = TypeVar("EventT")
+ResultT = TypeVar("ResultT", covariant=True)
+EntryPoint = TypeVar("EntryPoint", bound=Callable[..., Awaitable[Any]])
+
+
+async def _wait(job: Job[T]) -> Job[T]:
+    """Run the job to its end. A cancellation cancels it, and is raised once it has stopped."""
+    try:
+        job.start()
+        await asyncio.wrap_future(job.ended)
+    except asyncio.CancelledError:
+        job.cancel()
+        await _outlast(job)
+        raise
+    except BaseException:  # The task is being destroyed, or its loop interrupted, so it cannot wait.
+        job.cancel()
+        raise
+    return job
+
+
+async def _outlast(job: Job[Any]) -> None:
+    """Wait until the job has ended, and only then raise any cancellation that came meanwhile."""
+    cancelled = None
+    while not job.ended.done():
+        try:
+            await asyncio.wrap_future(job.ended)
+        except asyncio.CancelledError as error:
+            cancelled = error
+    if cancelled:
+        raise cancelled
+
+
+def _is_cancelling() -> bool:
+    """Whether a cancellation may be waiting for this task's next suspension. It must come before more work starts."""
+    task = asyncio.current_task()
+    return task is not None and task.cancelling() > 0
+
+
+def _bridged() -> AbstractContextManager[None]:
+    try:
+        loop = asyncio.get_running_loop()
+    except RuntimeError:
+        raise RuntimeError("llmcore.aio runs on asyncio; from Trio use llmcore.generate and its like") from None
+    return using(bridge=functools.partial(_on_loop, loop))
+
+
+async def _on_loop(loop: asyncio.AbstractEventLoop, awaitable: Awaitable[T]) -> T:
+    """From Trio, await the caller's awaitable as a task on their loop. Cancellation reaches it, and waits for it."""
+    thread = background()
+    if not thread.is_current:  # A tool started a `trio.run` of its own, which inherited the bridge.
+        return await awaitable
+    ended = trio.Event()
+    task: asyncio.Future[T]
+
+    async def run() -> T:
+        return await awaitable
+
+    def start() -> None:
+        nonlocal task
+        task = loop.create_task(awaitable if asyncio.iscoroutine(awaitable) else run())
+        task.add_done_callback(lambda _: thread.token.run_sync_soon(ended.set))
+
+    loop.call_soon_threadsafe(start)
+    try:
+        await ended.wait()
+    except trio.Cancelled:
+        loop.call_soon_threadsafe(lambda: task.cancel())
+        with trio.CancelScope(shield=True):
+            await ended.wait()
+        if task.cancelled():
+            raise
+    try:
+        return task.result()
+    except asyncio.CancelledError as error:
+        raise RuntimeError("its asyncio task was cancelled, but not by llmcore") from error
+
+
+def _mirrored(function: EntryPoint) -> EntryPoint:
+    @functools.wraps(function, assigned=("__name__", "__qualname__", "__doc__"))
+    async def call(*args: Any, **kwargs: Any) -> Any:
+        bridged = _bridged()
+        if _is_cancelling():
+            await asyncio.sleep(0)
+        with bridged:
+            job = Job(lambda: function(*args, **kwargs))
+        return (await _wait(job)).result()
+
+    return cast(EntryPoint, call)
+
+
+class _Stream(StreamView[ResultT], Generic[EventT, ResultT]):
+    def text(self) -> AsyncIterator[str]:
+        """Iterate over the text deltas only."""
+        return _Texts(self)  # type: ignore[arg-type]
+
+    async def collect(self) -> ResultT:
+        """Take the remaining events and return the result."""
+        while await self._take() is not None:
+            pass
+        return self.result
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> EventT:
+        if (event := await self._take()) is None:
+            raise StopAsyncIteration
+        return self._relay.public(event)  # type: ignore[no-any-return]
+
+    async def __aenter__(self) -> Self:
+        bridged = _bridged()
+        if _is_cancelling():
+            await asyncio.sleep(0)
+        with bridged:
+            entering = self._relay.enter()
+        try:
+            if not (await _wait(entering)).result():
+                (await _wait(self._relay.host)).check()
+        except BaseException:
+            await self._leave(failed=True)
+            raise
+        return self
+
+    async def __aexit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        await self._leave(failed=error is not None)
+
+    async def _leave(self, failed: bool) -> None:
+        if not self._relay.leave(failed):
+            return
+        if failed:
+            await _outlast(self._relay.host)
+        else:
+            (await _wait(self._relay.host)).check()
+
+    async def _take(self) -> Any:
+        relay = self._relay
+        if _is_cancelling():
+            await asyncio.sleep(0)
+        while (event := relay.next_event()) is None:
+            if not (await _wait(relay.fetch())).result():
+                (await _wait(relay.host)).check()
+                self.result  # noqa: B018 (raises unless the call succeeded)
+                break
+        return event
+
+
+class TurnStream(_Stream[TurnEvent, TurnResult[OutputT]], Generic[OutputT]):
+    """The events of one turn, from `stream_turn`. Leaving its `async with` block closes the connection."""
+
+
+class RunStream(_Stream[RunEvent, GenerateResult[OutputT]], Generic[OutputT]):
+    """The events of a run, from `stream`. Leaving its block closes the connection and cancels the tools."""
+
+
+generate = _mirrored(runtime.generate)
+generate_turn = _mirrored(runtime.generate_turn)
+prepare = _mirrored(runtime.prepare)
+run_tools = _mirrored(runtime.run_tools)
+
+
+@overload
+def stream(
+    model: Model,
+    prompt: Prompt | None = None,
+    *,
+    request: Request | None = None,
+    output: JSONObject | OutputSchema | None = None,
+    **options: Unpack[RunOptions],
+) -> RunStream[Any]: ...
+@overload
+def stream(
+    model: Model,
+    prompt: Prompt | None = None,
+    *,
+    request: Request | None = None,
+    output: Output[T],
+    **options: Unpack[RunOptions],
+) -> RunStream[T]: ...
+@overload
+def stream(
+    model: Model,
+    prompt: Prompt | None = None,
+    *,
+    request: Request | None = None,
+    output: TypeForm[T],
+    **options: Unpack[RunOptions],
+) -> RunStream[T]: ...
+def stream(model: Model, prompt: Prompt | None = None, **options: Any) -> RunStream[Any]:
+    """`generate`, event by event: `async with stream(...) as run: async for event in run: ...`."""
+    return RunStream(runtime.stream(model, prompt, **options))
+
+
+@overload
+def stream_turn(
+    model: Model,
+    prompt: Prompt | None = None,
+    *,
+    request: Request | None = None,
+    output: JSONObject | OutputSchema | None = None,
+    **options: Unpack[CallOptions],
+) -> TurnStream[Any]: ...
+@overload
+def stream_turn(
+    model: Model,
+    prompt: Prompt | None = None,
+    *,
+    request: Request | None = None,
+    output: Output[T],
+    **options: Unpack[CallOptions],
+) -> TurnStream[T]: ...
+@overload
+def stream_turn(
+    model: Model,
+    prompt: Prompt | None = None,
+    *,
+    request: Request | None = None,
+    output: TypeForm[T],
+    **options: Unpack[CallOptions],
+) -> TurnStream[T]: ...
+def stream_turn(model: Model, prompt: Prompt | None = None, **options: Any) -> TurnStream[Any]:
+    """`generate_turn`, event by event: `async with stream_turn(...) as turn: async for event in turn: ...`."""
+    return TurnStream(runtime.stream_turn(model, prompt, **options))

@@ -1,0 +1,261 @@
+"""The entry points for blocking code, with the arguments, results and errors of the Trio ones.
+
+    result = llmcore.sync.generate(model, "Weather in Oslo?", tools=[get_weather])
+
+Calls run on one background Trio thread, and so do async tools, hooks and key functions. Ctrl-C closes the connection
+and cancels the tools before it is raised; a second one stops waiting for them.
+"""
+
+import functools
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import suppress
+from types import TracebackType
+from typing import Any, Generic, ParamSpec, Self, TypeVar, Unpack, overload
+
+import trio
+from typing_extensions import TypeForm
+
+from . import runtime
+from ._facade import Job, StreamView
+from .core import CallOptions, RunOptions
+from .core.options import Prompt
+from .provider import Model
+from .runtime.environment import using
+from .tools import Output
+from .values import GenerateResult, JSONObject, OutputSchema, Request, RunEvent, TextDeltaEvent, TurnEvent, TurnResult
+from .values.results import OutputT
+
+__all__ = ["RunStream", "TurnStream", "generate", "generate_turn", "prepare", "run_tools", "stream", "stream_turn"]
+
+T = TypeVar("T")
+EventT = TypeVar("EventT")
+ResultT = TypeVar("ResultT", covariant=True)
+P = ParamSpec("P")
+
+
+def _wait(job: Job[T]) -> Job[T]:
+    """Run the job to its end. An interruption cancels it, and is raised once it has stopped."""
+    try:
+        job.start()
+        job.join(_check_cancelled)
+    except BaseException:
+        job.cancel()
+        job.join()
+        raise
+    return job
+
+
+def _check_cancelled() -> None:
+    """A call that a sync tool makes is cancelled with the tool's run."""
+    with suppress(RuntimeError):  # This is not one of Trio's worker threads.
+        trio.from_thread.check_cancelled()
+
+
+def _blocking(function: Callable[P, Awaitable[T]]) -> Callable[P, T]:
+    @functools.wraps(function, assigned=("__name__", "__qualname__", "__doc__"))
+    def call(*args: P.args, **kwargs: P.kwargs) -> T:
+        with using(bridge=None):
+            return _wait(Job(lambda: function(*args, **kwargs))).result()
+
+    return call
+
+
+class _Stream(StreamView[ResultT], Generic[EventT, ResultT]):
+    def text(self) -> Iterator[str]:
+        """Iterate over the text deltas only."""
+        return iter(self._take_text, None)
+
+    def collect(self) -> ResultT:
+        """Take the remaining events and return the result."""
+        while self._take() is not None:
+            pass
+        return self.result
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> EventT:
+        if (event := self._take()) is None:
+            raise StopIteration
+        return self._relay.public(event)  # type: ignore[no-any-return]
+
+    def __enter__(self) -> Self:
+        with using(bridge=None):
+            entering = self._relay.enter()
+        try:
+            if not _wait(entering).result():
+                _wait(self._relay.host).check()
+        except BaseException:
+            self._leave(failed=True)
+            raise
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        self._leave(failed=error is not None)
+
+    def _leave(self, failed: bool) -> None:
+        if not self._relay.leave(failed):
+            return
+        if failed:
+            self._relay.host.join()
+        else:
+            _wait(self._relay.host).check()
+
+    def _take(self) -> Any:
+        relay = self._relay
+        while (event := relay.next_event()) is None:
+            if not _wait(relay.fetch()).result():
+                _wait(relay.host).check()
+                self.result  # noqa: B018 (raises unless the call succeeded)
+                break
+        return event
+
+    def _take_text(self) -> str | None:
+        while (event := self._take()) is not None:
+            if type(event) is TextDeltaEvent:
+                return event.text
+        return None
+
+
+class TurnStream(_Stream[TurnEvent, TurnResult[OutputT]], Generic[OutputT]):
+    """The events of one turn, from `stream_turn`. Leaving its `with` block closes the connection."""
+
+
+class RunStream(_Stream[RunEvent, GenerateResult[OutputT]], Generic[OutputT]):
+    """The events of a run, from `stream`. Leaving its `with` block closes the connection and cancels the tools."""
+
+
+@overload
+def generate(
+    model: Model,
+    prompt: Prompt | None = None,
+    *,
+    request: Request | None = None,
+    output: JSONObject | OutputSchema | None = None,
+    **options: Unpack[RunOptions],
+) -> GenerateResult[Any]: ...
+@overload
+def generate(
+    model: Model,
+    prompt: Prompt | None = None,
+    *,
+    request: Request | None = None,
+    output: Output[T],
+    **options: Unpack[RunOptions],
+) -> GenerateResult[T]: ...
+@overload
+def generate(
+    model: Model,
+    prompt: Prompt | None = None,
+    *,
+    request: Request | None = None,
+    output: TypeForm[T],
+    **options: Unpack[RunOptions],
+) -> GenerateResult[T]: ...
+def generate(model: Model, prompt: Prompt | None = None, **options: Any) -> GenerateResult[Any]:
+    """Take provider turns and run their tools until the model is done, or `stop_when` holds."""
+    return _generate(model, prompt, **options)
+
+
+@overload
+def stream(
+    model: Model,
+    prompt: Prompt | None = None,
+    *,
+    request: Request | None = None,
+    output: JSONObject | OutputSchema | None = None,
+    **options: Unpack[RunOptions],
+) -> RunStream[Any]: ...
+@overload
+def stream(
+    model: Model,
+    prompt: Prompt | None = None,
+    *,
+    request: Request | None = None,
+    output: Output[T],
+    **options: Unpack[RunOptions],
+) -> RunStream[T]: ...
+@overload
+def stream(
+    model: Model,
+    prompt: Prompt | None = None,
+    *,
+    request: Request | None = None,
+    output: TypeForm[T],
+    **options: Unpack[RunOptions],
+) -> RunStream[T]: ...
+def stream(model: Model, prompt: Prompt | None = None, **options: Any) -> RunStream[Any]:
+    """`generate`, event by event: `with stream(...) as run: for event in run: ...`."""
+    return RunStream(runtime.stream(model, prompt, **options))
+
+
+@overload
+def generate_turn(
+    model: Model,
+    prompt: Prompt | None = None,
+    *,
+    request: Request | None = None,
+    output: JSONObject | OutputSchema | None = None,
+    **options: Unpack[CallOptions],
+) -> TurnResult[Any]: ...
+@overload
+def generate_turn(
+    model: Model,
+    prompt: Prompt | None = None,
+    *,
+    request: Request | None = None,
+    output: Output[T],
+    **options: Unpack[CallOptions],
+) -> TurnResult[T]: ...
+@overload
+def generate_turn(
+    model: Model,
+    prompt: Prompt | None = None,
+    *,
+    request: Request | None = None,
+    output: TypeForm[T],
+    **options: Unpack[CallOptions],
+) -> TurnResult[T]: ...
+def generate_turn(model: Model, prompt: Prompt | None = None, **options: Any) -> TurnResult[Any]:
+    """Take exactly one provider turn. It never runs a tool and never continues, so a caller can store every step."""
+    return _generate_turn(model, prompt, **options)
+
+
+@overload
+def stream_turn(
+    model: Model,
+    prompt: Prompt | None = None,
+    *,
+    request: Request | None = None,
+    output: JSONObject | OutputSchema | None = None,
+    **options: Unpack[CallOptions],
+) -> TurnStream[Any]: ...
+@overload
+def stream_turn(
+    model: Model,
+    prompt: Prompt | None = None,
+    *,
+    request: Request | None = None,
+    output: Output[T],
+    **options: Unpack[CallOptions],
+) -> TurnStream[T]: ...
+@overload
+def stream_turn(
+    model: Model,
+    prompt: Prompt | None = None,
+    *,
+    request: Request | None = None,
+    output: TypeForm[T],
+    **options: Unpack[CallOptions],
+) -> TurnStream[T]: ...
+def stream_turn(model: Model, prompt: Prompt | None = None, **options: Any) -> TurnStream[Any]:
+    """`generate_turn`, event by event: `with stream_turn(...) as turn: for event in turn: ...`."""
+    return TurnStream(runtime.stream_turn(model, prompt, **options))
+
+
+_generate = _blocking(runtime.generate)
+_generate_turn = _blocking(runtime.generate_turn)
+prepare = _blocking(runtime.prepare)
+run_tools = _blocking(runtime.run_tools)
