@@ -1,0 +1,162 @@
+"""The tools of a Model Context Protocol server, as llmcore tools. Experimental: a release may change it.
+
+    async with mcp.Client(mcp.StdioServerParameters(command="my-server")) as session:
+        result = await llmcore.generate(model, "What changed today?", tools=await llmcore.mcp.tools(session))
+
+It needs the official `mcp` package: `pip install 'llmcore-trio[mcp]'`.
+"""
+
+import base64
+import hashlib
+import json
+import re
+from collections.abc import Collection, Iterable
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from .errors import InvalidRequestError, ToolBindingError
+from .tools import Tool, ToolFailure
+from .values import JSON, Media, Text, ToolDefinition
+from .values.strict_json import parse_json
+
+if TYPE_CHECKING:
+    from mcp import Client, ClientSession, types
+
+__all__ = ["tools"]
+
+_Session: TypeAlias = "Client | ClientSession"
+
+_LONGEST_NAME = 64
+
+
+async def tools(session: _Session, *, prefix: str = "", exclude: Collection[str] = ()) -> list[Tool]:
+    """List the tools of a connected `mcp.Client` or `mcp.ClientSession`. They work for as long as it stays open.
+
+    `prefix` goes before each name, to keep several servers apart. `exclude` leaves out tools by the server's names.
+    The model reads a tool's error result, or the server's refusal of a call; a lost connection ends the run with
+    `ToolExecutionError`. Raises `ToolBindingError` if the tools cannot be listed or a schema is broken.
+    """
+    try:
+        import mcp
+    except ImportError as error:
+        raise InvalidRequestError("llmcore.mcp needs: pip install 'llmcore-trio[mcp]'", stage="options") from error
+
+    if not isinstance(session, mcp.Client | mcp.ClientSession):
+        problem = f"session must be an mcp.Client or an mcp.ClientSession, not {type(session).__name__}"
+        raise InvalidRequestError(problem, stage="options")
+    if not isinstance(prefix, str):
+        raise InvalidRequestError(f"prefix must be text, not {prefix!r:.80}", stage="options")
+    if isinstance(exclude, str) or not isinstance(exclude, Collection):
+        raise InvalidRequestError(f"exclude must be a collection of names, not {exclude!r:.80}", stage="options")
+    try:
+        listed = await _listing(session.session if isinstance(session, mcp.Client) else session)
+    except (mcp.MCPError, ValueError) as error:
+        raise ToolBindingError(f"the MCP server did not list its tools: {error}", stage="options") from error
+    if unknown := set(exclude) - listed.keys():
+        problem = f"exclude: the server has no tool named {min(map(repr, unknown))}; it has {sorted(listed)}"
+        raise InvalidRequestError(problem, stage="options")
+    names = _legal_names(prefix + name for name in listed)
+    return [_tool(session, each, names[prefix + name]) for name, each in listed.items() if name not in exclude]
+
+
+async def _listing(session: "ClientSession") -> "dict[str, types.Tool]":
+    from mcp.types import PaginatedRequestParams
+
+    page = await session.list_tools()
+    listed, cursors = list(page.tools), set()
+    while cursor := page.next_cursor:
+        if cursor in cursors:
+            raise ValueError("its pages go round in a circle")
+        cursors.add(cursor)
+        page = await session.list_tools(params=PaginatedRequestParams(cursor=cursor))
+        listed += page.tools
+    return {each.name: each for each in listed}
+
+
+def _legal_names(originals: Iterable[str]) -> dict[str, str]:
+    """Names that every provider takes. A legal one stays, and none depends on the order of the listing."""
+    spelled = {name: re.sub("[^a-zA-Z0-9_-]", "_", name) for name in originals}
+    legal: dict[str, str] = {}
+    taken = set()
+    for name in sorted(spelled, key=lambda name: (name != spelled[name], name)):
+        candidate = spelled[name]
+        while candidate in taken or not 0 < len(candidate) <= _LONGEST_NAME:
+            suffix = "_" + hashlib.sha256(ascii((name, candidate)).encode()).hexdigest()[:8]
+            candidate = spelled[name][: _LONGEST_NAME - len(suffix)] + suffix
+        legal[name] = candidate
+        taken.add(candidate)
+    return legal
+
+
+def _tool(session: _Session, listed: "types.Tool", name: str) -> Tool:
+    from mcp.shared.exceptions import ConnectionClosedError, MCPError
+
+    async def execute(arguments: dict[str, Any]) -> object:
+        try:
+            result = await session.call_tool(listed.name, arguments)
+        except ConnectionClosedError:  # No other arguments would help, so the model is not asked for any.
+            raise
+        except MCPError as error:
+            details = "" if error.data is None else f" {_json_text(error.data)}"
+            raise ToolFailure(f"MCP error {error.code}: {error.message}{details}") from error
+        return _content(result)
+
+    try:
+        return Tool(ToolDefinition(name, listed.description or listed.title or "", listed.input_schema), execute)
+    except ToolBindingError as error:
+        raise ToolBindingError(f"{error}; to do without it, pass exclude={[listed.name]}", stage="options") from None
+
+
+def _content(result: "types.CallToolResult") -> object:
+    """What the model is told. Raises `ToolFailure` for an error result."""
+    parts = [_part(block) for block in result.content]
+    texts = [part.text for part in parts if isinstance(part, Text)]
+    structured = result.structured_content
+    if structured is not None and not _repeats(texts, structured):
+        if not (parts or result.is_error):
+            return structured
+        parts.append(Text(_json_text(structured)))
+    if not result.is_error and any(isinstance(part, Media) for part in parts):
+        return parts
+    text = "\n".join(part.text if isinstance(part, Text) else f"[{part.media_type} left out]" for part in parts)
+    if result.is_error:
+        raise ToolFailure(text)
+    return text
+
+
+def _repeats(texts: list[str], structured: JSON) -> bool:
+    """Whether the texts spell out the structured content, as most servers' do. Some wrap it in `result`."""
+    values = [_json_or_text(text) for text in texts]
+    spellings = [texts, values, *texts, *values] if texts else []
+    return any(structured in (spelling, {"result": spelling}) for spelling in spellings)
+
+
+def _json_or_text(text: str) -> JSON:
+    try:
+        return parse_json(text)
+    except ValueError:
+        return text
+
+
+def _json_text(data: JSON) -> str:
+    return json.dumps(data, ensure_ascii=False)
+
+
+def _part(block: "types.ContentBlock") -> Text | Media:
+    from mcp.types import TextResourceContents
+
+    if block.type == "text":
+        return Text(block.text)
+    if block.type == "resource_link":
+        return Text(_json_text(block.model_dump(include={"type", "uri", "name", "description"}, exclude_none=True)))
+    if block.type != "resource":
+        return _media(block.mime_type, block.data)
+    if isinstance(resource := block.resource, TextResourceContents):
+        return Text(f"Resource {resource.uri}:\n{resource.text}")
+    return _media(resource.mime_type or "application/octet-stream", resource.blob, resource.uri.rpartition("/")[2])
+
+
+def _media(media_type: str, encoded: str, filename: str = "") -> Media:
+    try:
+        return Media(media_type, base64.b64decode(encoded), filename or None)
+    except ValueError as error:
+        raise ToolFailure(f"The tool ran, but the media in its result cannot be read: {error}") from error

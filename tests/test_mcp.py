@@ -1,0 +1,208 @@
+"""Tools from MCP servers. Run as a program, this file is the server of the tests that need a child process."""
+
+import asyncio
+import base64
+import os
+import re
+import sys
+
+import mcp
+import pytest
+import trio
+from mcp import types
+from mcp.server import MCPServer, Server
+from mcp.server.mcpserver import Image
+
+import llmcore
+from llmcore import Media, Text, ToolCall
+from llmcore.testing import Reply, Script, call
+
+PNG = b"\x89PNG\r\n\x1a\n"
+ENCODED = base64.b64encode(PNG).decode()
+CHILD = mcp.StdioServerParameters(command=sys.executable, args=[__file__])
+
+
+def calculator():
+    server = MCPServer("calculator", log_level="CRITICAL")
+
+    @server.tool(name="math.add")
+    def add(a: int, b: int) -> int:
+        """Add two numbers."""
+        return a + b
+
+    @server.tool()
+    def plot() -> Image:
+        return Image(data=PNG, format="png")
+
+    @server.tool()
+    def fail() -> str:
+        raise ValueError
+
+    @server.tool()
+    def crash() -> str:
+        os._exit(1)
+
+    return server
+
+
+def serving(*pages, answer=None, schema=None, circular=False):
+    """A client of a server in this process, which lists these pages of names and calls `answer`."""
+
+    async def list_tools(_, params):
+        number = int(params.cursor) if params and params.cursor else 0
+        following = (number + 1) % len(pages)
+        return types.ListToolsResult(
+            tools=[types.Tool(name=name, input_schema=schema or {"type": "object"}) for name in pages[number]],
+            next_cursor=str(following) if following or circular else None,
+        )
+
+    async def call_tool(_, params):
+        return await answer(params)
+
+    return mcp.Client(Server("test", on_list_tools=list_tools, on_call_tool=call_tool))
+
+
+def text(words):
+    return types.TextContent(text=words)
+
+
+async def test_a_server_in_a_child_process_serves_a_run_until_it_dies():
+    script = Script(Reply(call("math_add", a=2, b=3), call("plot"), call("fail"), call("math_add", a="x")), "Five.")
+    async with mcp.stdio_client(CHILD) as streams, mcp.ClientSession(*streams) as session:
+        await session.initialize()
+        tools = await llmcore.mcp.tools(session)
+        result = await llmcore.generate(script.model(), "Go.", tools=tools)
+        with pytest.raises(llmcore.ToolExecutionError, match="ConnectionClosedError"):
+            await llmcore.generate(Script(call("crash")).model(), "Go.", tools=tools)
+
+    offered = script.requests[0].tools[0]
+    assert (offered.description, offered.input_schema["required"]) == ("Add two numbers.", ["a", "b"])
+    added, plotted, failed, invalid = script.requests[1].messages[-1].content
+    assert (added.content, plotted.content, result.text) == ("5", (Media("image/png", PNG),), "Five.")
+    assert (added.is_error, failed.is_error, invalid.is_error) == (False, True, True)
+
+
+def test_a_session_on_asyncio_serves_the_asyncio_api():
+    async def main():
+        async with mcp.Client(calculator()) as session:
+            model = Script(call("math_add", a=2, b=3), "Five.").model()
+            return await llmcore.aio.generate(model, "Go.", tools=await llmcore.mcp.tools(session))
+
+    assert asyncio.run(main()).tool_executions[0].result.content == "5"
+
+
+async def test_every_page_is_listed_under_legal_distinct_names_that_reach_the_right_tool():
+    async def answer(params):
+        return types.CallToolResult(content=[text(params.name)])
+
+    originals = ["a.b", "a/b", "a_b", "é", "x" * 70 + "1", "x" * 70 + "2"]
+    async with serving(originals[:2], [], originals[2:], answer=answer) as session:
+        tools = await llmcore.mcp.tools(session, prefix="my-")
+        names = [tool.definition.name for tool in tools]
+        done = await llmcore.run_tools([ToolCall(name, name, {}) for name in names], tools)
+    assert [each.result.content for each in done] == originals
+    assert all(re.fullmatch("my-[a-zA-Z0-9_]{1,61}", name) for name in names)
+    assert names[2] == "my-a_b"
+
+    async with serving(originals[::-1]) as session:
+        assert [tool.definition.name for tool in await llmcore.mcp.tools(session, prefix="my-")] == names[::-1]
+
+
+def resource(kind, **fields):
+    return types.EmbeddedResource(resource=kind(uri="file:///a/b", **fields))
+
+
+IMAGE = types.ImageContent(data=ENCODED, mime_type="image/png")
+RESULTS = [
+    ([], None, False, ""),
+    ([text("a"), text("b")], None, False, "a\nb"),
+    ([text("a"), IMAGE], None, False, (Text("a"), Media("image/png", PNG))),
+    ([types.AudioContent(data=ENCODED, mime_type="audio/wav")], None, False, (Media("audio/wav", PNG),)),
+    ([resource(types.TextResourceContents, text="Hi")], None, False, "Resource file:///a/b:\nHi"),
+    (
+        [resource(types.BlobResourceContents, blob=ENCODED, mime_type="application/pdf")],
+        None,
+        False,
+        (Media("application/pdf", PNG, "b"),),
+    ),
+    (
+        [types.ResourceLink(name="b", uri="file:///b")],
+        None,
+        False,
+        '{"name": "b", "uri": "file:///b", "type": "resource_link"}',
+    ),
+    ([], {"n": 1}, False, {"n": 1}),
+    ([text('{"n":1}')], {"n": 1}, False, '{"n":1}'),
+    ([text("1"), text("2")], {"result": [1, 2]}, False, "1\n2"),
+    ([text("Found one.")], {"n": 1}, False, 'Found one.\n{"n": 1}'),
+    ([text("No."), IMAGE], {"n": 1}, True, 'No.\n[image/png left out]\n{"n": 1}'),
+    ([], None, True, "The tool failed."),
+]
+
+
+async def result_of(answer):
+    async with serving(["it"], answer=answer) as session:
+        [done] = await llmcore.run_tools([ToolCall("1", "it", {})], await llmcore.mcp.tools(session))
+    return done.result
+
+
+@pytest.mark.parametrize(("content", "structured", "is_error", "expected"), RESULTS)
+async def test_results_carry_over(content, structured, is_error, expected):
+    async def answer(_):
+        return types.CallToolResult(content=content, structured_content=structured, is_error=is_error)
+
+    result = await result_of(answer)
+    assert (result.content, result.is_error) == (expected, is_error)
+
+
+async def test_the_model_reads_a_refusal_and_hears_of_broken_media():
+    async def refuse(_):
+        raise mcp.MCPError(types.INVALID_PARAMS, "No such city.", {"try": "Oslo"})
+
+    async def garble(_):
+        return types.CallToolResult(content=[types.ImageContent(data="a", mime_type="image/png")])
+
+    refused, garbled = await result_of(refuse), await result_of(garble)
+    assert (refused.content, refused.is_error) == ('MCP error -32602: No such city. {"try": "Oslo"}', True)
+    assert ("cannot be read" in garbled.content, garbled.is_error) == (True, True)
+
+
+async def test_a_timeout_cancels_the_call_on_the_server(autojump_clock):
+    cancelled = trio.Event()
+
+    async def hang(_):
+        try:
+            await trio.sleep_forever()
+        finally:
+            cancelled.set()
+
+    async with serving(["it"], answer=hang) as session:
+        tools = [llmcore.tool(tool, timeout=5) for tool in await llmcore.mcp.tools(session)]
+        [done] = await llmcore.run_tools([ToolCall("1", "it", {})], tools)
+        with trio.fail_after(5):
+            await cancelled.wait()
+    assert "timed out" in done.result.content
+
+
+async def test_a_broken_listing_is_refused():
+    async with serving(["a"], ["b"], circular=True) as session:
+        with pytest.raises(llmcore.ToolBindingError, match="circle"):
+            await llmcore.mcp.tools(session)
+    async with serving(["a.b"], schema={"type": "object", "$ref": "#/nowhere"}) as session:
+        with pytest.raises(llmcore.ToolBindingError, match=re.escape("exclude=['a.b']")):
+            await llmcore.mcp.tools(session)
+        assert await llmcore.mcp.tools(session, exclude=["a.b"]) == []
+
+
+async def test_bad_arguments_and_a_missing_extra_are_named(monkeypatch):
+    async with serving(["a"]) as session:
+        for name, value in [("session", CHILD), ("prefix", 1), ("exclude", "a"), ("exclude", ["b"])]:
+            with pytest.raises(llmcore.InvalidRequestError, match=name):
+                await llmcore.mcp.tools(**{"session": session, name: value})
+    monkeypatch.setitem(sys.modules, "mcp", None)
+    with pytest.raises(llmcore.InvalidRequestError, match=re.escape("llmcore-trio[mcp]")):
+        await llmcore.mcp.tools(session)
+
+
+if __name__ == "__main__":
+    calculator().run()
