@@ -10,7 +10,7 @@ from llmcore.errors import LLMError
 from .arguments import UsageError, parser
 from .terminal import note, tolerate_any_text
 
-__all__ = ["main"]
+__all__ = ["main", "parser"]
 
 _FAILED, _MISUSED = 1, 2
 # What a shell reports for a program that SIGINT or SIGPIPE ended.
@@ -32,7 +32,7 @@ def _status_after(error: BaseException) -> int:
     """Report what ended a command, unless it is a defect, which keeps its traceback."""
     match error:
         case BaseExceptionGroup():
-            return max(map(_status_after, error.exceptions))
+            return _status_after(error.exceptions[0])
         case KeyboardInterrupt():
             return _INTERRUPTED
         case BrokenPipeError():
@@ -41,10 +41,12 @@ def _status_after(error: BaseException) -> int:
         case UsageError() | LLMError():
             note(f"llmcore: {error}")
             return _MISUSED if isinstance(error, UsageError) else _FAILED
+        case OSError(filename=None):
+            note(f"llmcore: {error.strerror or error}")
+            _abandon_stdout()
+            return _FAILED
         case OSError():
-            note(f"llmcore: {error.filename or 'cannot write'}: {error.strerror}")
-            if error.filename is None:
-                _abandon_stdout()
+            note(f"llmcore: {error.filename}: {error.strerror}")
             return _FAILED
     raise error
 

@@ -6,6 +6,8 @@ from typing import NoReturn, get_args
 
 from llmcore.values import Effort
 
+from .terminal import show
+
 _MODEL_HELP = "provider:id or local[:source] (default: $LLMCORE_MODEL, else local)"
 _BASE_URL_HELP = "the provider's address, with its version, such as http://127.0.0.1:8000/v1"
 
@@ -17,6 +19,9 @@ class UsageError(Exception):
 class _Parser(ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{message}; see `{self.prog} --help`")
+
+    def print_help(self, file: object = None) -> None:
+        show(self.format_help(), end="")
 
 
 def parser() -> ArgumentParser:

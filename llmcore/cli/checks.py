@@ -138,9 +138,7 @@ async def _cancellation(probe: Probe) -> None:
     _expect((await probe.ask(_QUESTION)).text, "no answer came after a cancelled call")
 
 
-Check = Callable[[Probe], Awaitable[None]]
-
-CHECKS: dict[str, Check] = {
+CHECKS: dict[str, Callable[[Probe], Awaitable[None]]] = {
     "text": _text,
     "streaming": _streaming,
     "usage": _usage,

@@ -29,7 +29,7 @@ def request_from(arguments: Namespace) -> Request:
     content: list[Media | str] = [_attachment(path) for path in arguments.attach]
     prompt = arguments.prompt
     if prompt == "-" or (prompt is None and not request.messages and sys.stdin and not sys.stdin.isatty()):
-        prompt = _read_stdin()
+        prompt = _read_stdin().rstrip()
     if prompt and not prompt.isspace():
         content.append(prompt)
     if content:

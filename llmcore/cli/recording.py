@@ -14,7 +14,7 @@ import hashlib
 import json
 import re
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal, Self, cast
@@ -28,9 +28,11 @@ import llmcore
 from llmcore import JSON, Context, Hooks, InvalidProviderOutputError, LLMError, Model, Request, schema
 from llmcore.core.inflate import inflater
 from llmcore.provider.secrets import redact, secrets_in
-from llmcore.runtime.pool import current_pool
+from llmcore.runtime.connection import Connection, Destination
 
 _LONGEST_NAME = 100
+# What an error holds of the library's own, which would change a snapshot though the provider said the same.
+_VOLATILE = ("message", "patch_trace", "progress")
 
 
 class Unredactable(Exception):
@@ -49,7 +51,7 @@ class Exchange:
 
 
 class Recorder(httpx.AsyncBaseTransport):
-    """Keeps the `exchanges` of the calls that are made, one at a time, with its `model`."""
+    """Keeps the `exchanges` of the calls that are made, one at a time, with its `model`. Use it in `async with`."""
 
     def __init__(self, model: Model) -> None:
         self.exchanges: list[Exchange] = []
@@ -57,6 +59,7 @@ class Recorder(httpx.AsyncBaseTransport):
             model, provider=model.provider.with_(transport=self), hooks=(*model.hooks, Hooks(request=self._remember))
         )
         self._transport = model.provider.transport
+        self._connections: list[Connection] = []
         self._request = Request()
 
     def _remember(self, request: Request, _: Context) -> Request:
@@ -65,25 +68,30 @@ class Recorder(httpx.AsyncBaseTransport):
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         """Send the request as it would have been sent, and copy the response as it is read."""
-        # The pool's transports follow the proxy and CA settings. One that is taken and not given back is ours to close.
-        transport = self._transport or current_pool().take(request.url)
-        response = await transport.handle_async_request(request)
+        secrets = secrets_in(str(request.url), dict(request.headers))
+        if self._transport:
+            response = await self._transport.handle_async_request(request)
+        else:
+            self._connections.append(connection := Connection(Destination.of(request.url)))
+            response = await connection.send(request, secrets)
 
-        async def keep(received: bytes) -> None:
-            if transport is not self._transport:
-                await transport.aclose()
+        def keep(received: bytes) -> None:
             with suppress(InvalidProviderOutputError):  # Broken compression: the call has failed, with no body to keep.
                 body = b"".join(inflater(response.headers.get("content-encoding", ""))(received))
-                secrets = secrets_in(str(request.url), dict(request.headers))
                 content_type = response.headers.get("content-type", "")
                 self.exchanges.append(Exchange(self._request, response.status_code, content_type, body, secrets))
 
         copied = _CopiedBody(cast(httpx.AsyncByteStream, response.stream), keep)
         return httpx.Response(response.status_code, headers=response.headers, stream=copied)
 
+    async def aclose(self) -> None:
+        """Close the connections that were opened here."""
+        for connection in self._connections:
+            await connection.aclose()
+
 
 class _CopiedBody(httpx.AsyncByteStream):
-    def __init__(self, stream: httpx.AsyncByteStream, on_close: Callable[[bytes], Awaitable[None]]) -> None:
+    def __init__(self, stream: httpx.AsyncByteStream, on_close: Callable[[bytes], None]) -> None:
         self._stream, self._chunks, self._on_close = stream, aiter(stream), on_close
         self._received = bytearray()
 
@@ -97,7 +105,7 @@ class _CopiedBody(httpx.AsyncByteStream):
 
     async def aclose(self) -> None:
         await self._stream.aclose()
-        await self._on_close(bytes(self._received))
+        self._on_close(bytes(self._received))
 
 
 def case_folder(root: Path, model: Model, label: str) -> Path:
@@ -115,7 +123,7 @@ async def write_case(
     """Write one case with no credential in it. Raises `Unredactable`, having written nothing, if that cannot be."""
     exchange = _redacted(exchange)
     body, events = await _snapshots(model, exchange)
-    found = [body, events, _joined_deltas(events)]
+    found = [body, events, _joined_deltas(events), _unescaped(exchange.response)]
     if redact(found, exchange.secrets) != found:
         raise Unredactable("the response spells out a credential in pieces or in escapes")
     case = {
@@ -162,8 +170,12 @@ async def _snapshots(model: Model, exchange: Exchange) -> tuple[JSON, list[JSON]
             async for event in turn:
                 events.append(schema.encode(event))
     except LLMError as error:
-        events.append(schema.encode(error))
+        events.append({name: value for name, value in schema.encode(error).items() if name not in _VOLATILE})
     return prepared.body, events
+
+
+def _unescaped(response: bytes) -> str:
+    return re.sub(r"\\u([0-9a-fA-F]{4})", lambda escape: chr(int(escape[1], 16)), response.decode("latin-1"))
 
 
 def _joined_deltas(events: list[JSON]) -> list[str]:

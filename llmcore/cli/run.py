@@ -1,7 +1,6 @@
 """`run`: one turn, with the answer on stdout and everything about it on stderr."""
 
 import json
-import logging
 from argparse import Namespace
 from contextlib import closing
 
@@ -26,8 +25,6 @@ _UNFINISHED = {
 def main(arguments: Namespace) -> int:
     """Ask the model, and print its answer as it comes."""
     model = named_model(arguments.model, arguments.base_url)
-    # With no handler at all, logging would print each retry on stderr.
-    logging.getLogger("llmcore").addHandler(logging.NullHandler())
     trio.run(_run, model, request_from(arguments), arguments.json)
     return 0
 

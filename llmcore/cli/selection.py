@@ -3,6 +3,7 @@
 import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from difflib import get_close_matches
 
 import llmcore_providers
 from llmcore.errors import InvalidRequestError
@@ -22,9 +23,14 @@ def named_model(name: str | None, base_url: str | None) -> Model:
     try:
         if provider_id == LOCAL:
             return _local_model(id, base_url)
+        if get_close_matches(provider_id.lower(), [LOCAL], cutoff=0.7):
+            raise LookupError(f"unknown provider {provider_id!r}; did you mean {LOCAL!r}?")
         if not id:
             raise LookupError(f"name a model as provider:id or local[:source], not {name!r}; `models` lists them")
-        return llmcore_providers.provider(provider_id).configure(base_url=base_url).model(id)
+        provider = llmcore_providers.provider(provider_id).configure(base_url=base_url)
+        if provider.base_url is None:
+            raise UsageError(f"{provider_id} has no address of its own: add --base-url")
+        return provider.model(id)
     except (LookupError, InvalidRequestError) as error:
         raise UsageError(f"{origin}{error}") from None
 

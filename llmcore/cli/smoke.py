@@ -3,7 +3,7 @@
 from argparse import Namespace
 from collections import Counter
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeAlias
 
 import trio
 from attrs import frozen
@@ -16,13 +16,15 @@ from .recording import Recorder, Unredactable, case_folder, write_case
 from .selection import named_model, running
 from .terminal import dollars, note, show_table
 
+_Outcome: TypeAlias = Literal["pass", "skip", "FAIL"]
+
 _HEADINGS = ("MODEL", "CHECK", "OUTCOME", "FIRST TOKEN", "COST", "DETAIL")
 
 
 @frozen
 class _Finding:
     check: str
-    outcome: Literal["pass", "skip", "FAIL"]
+    outcome: _Outcome
     detail: str = ""
     first_token_seconds: float | None = None
     cost: Cost | None = None
@@ -70,7 +72,7 @@ async def _check_model(named: Model, record: Path | None, findings: list[_Findin
 
 async def _check(check: str, model: Model) -> _Finding:
     probe = Probe(model)
-    outcome: Literal["pass", "skip", "FAIL"] = "pass"
+    outcome: _Outcome = "pass"
     detail = ""
     try:
         await CHECKS[check](probe)
@@ -84,8 +86,8 @@ async def _check(check: str, model: Model) -> _Finding:
 
 
 async def _check_and_record(check: str, model: Model, root: Path) -> _Finding:
-    recorder = Recorder(model)
-    finding = await _check(check, recorder.model)
+    async with Recorder(model) as recorder:
+        finding = await _check(check, recorder.model)
     for number, exchange in enumerate(recorder.exchanges, 1):
         folder = case_folder(root, model, f"{check}-{number}")
         try:

@@ -1,0 +1,193 @@
+import gzip
+import json
+import re
+import threading
+from pathlib import Path
+
+import attrs
+import pytest
+import trio
+
+import llmcore
+import llmcore_providers
+from llmcore.cli.recording import Exchange, Unredactable, case_folder, write_case
+from scripts.update_golden import Case
+from tests.support.wire import PROTOCOLS, Calls, Says, Thinks, wire
+from tests.support.wire.openai_chat import error_response, frames
+
+KEY = "test-key-not-real"
+REASONER = "openrouter:anthropic/claude-haiku-4.5"
+CASE_FILES = {"case.json", "request.json", "response.raw", "body.json", "events.jsonl"}
+
+
+@pytest.fixture(autouse=True)
+def key(no_ambient_credentials, monkeypatch):
+    monkeypatch.setenv("OPENROUTER_API_KEY", KEY)
+
+
+def asked(body, words):
+    return words in json.dumps(body["messages"])
+
+
+def healthy(body):
+    thoughts = [Thinks(["Hm."])] if "reasoning" in body else []
+    if asked(body, "Oslo"):
+        return weather_in("Oslo", body)
+    if body.get("tools") and not asked(body, "Sunny"):
+        return frames(*thoughts, Calls("call_1", "get_weather", ['{"city": "Paris"}']))
+    return frames(*thoughts, Says(["Paris has", " 23 degrees."]))
+
+
+def weather_in(city, body):
+    output = [json.dumps({"city": city, "celsius": 7})]
+    return frames(Calls("call_1", "final_answer", output) if body.get("tools") else Says(output))
+
+
+def outcomes(out):
+    return {cells[1]: cells[2] for cells in map(str.split, out.splitlines()[1:])}
+
+
+@pytest.fixture
+def smoke(cli, server):
+    server.answer = healthy
+    return lambda *flags, model=REASONER: cli("smoke", "-m", model, "--base-url", server.url, *flags)
+
+
+def test_a_healthy_model_passes_with_its_time_and_cost(smoke, server):
+    status, out, err = smoke()
+    assert (status, err) == (0, "7 passed, 0 skipped, 0 failed\n")
+    assert len(re.findall(r"pass +\d+\.\d\d s +\$0\.0", out)) == 7
+    assert any(asked(body, Thinks([]).signature) for body in server.bodies)
+
+
+def test_what_a_model_cannot_do_is_skipped(smoke):
+    status, out, _ = smoke(model="openai-compatible:test")
+    assert (status, outcomes(out)["reasoning"]) == (0, "skip")
+
+
+def test_a_model_without_tools_is_sent_none(smoke, server):
+    catalog = llmcore_providers.provider("openrouter").catalog
+    id = next(id for id in catalog if not llmcore_providers.model(f"openrouter:{id}").capabilities.tools)
+    assert outcomes(smoke(model=f"openrouter:{id}").out)["tools"] == "skip"
+    assert not any(body.get("tools") for body in server.bodies)
+
+
+@pytest.mark.parametrize(
+    ("check", "trigger", "fault"),
+    [
+        ("text", "France", lambda _: frames(Says(["Lyon"]))),
+        ("text", "France", lambda _: frames(Says(["Paris"]), finish="length")),
+        ("streaming", "the sea", lambda _: frames(Says(["All at once."]))),
+        ("usage", "France", lambda body: healthy(body)[:-2]),
+        ("tools", "weather in Paris", lambda _: frames(Says(["23"]))),
+        ("tools", "weather in Paris", lambda _: frames(Calls("call_1", "get_weather", ["{}"]))),
+        ("tools", "Sunny", lambda _: frames(Says(["No idea."]))),
+        ("output", "Oslo", lambda _: frames(Says(["Cold."]))),
+        ("output", "Oslo", lambda body: weather_in("Rome", body)),
+        ("reasoning", Thinks([]).signature, lambda _: error_response("invalid", "Bad signature.")),
+        ("cancellation", "lighthouse", lambda _: frames()),
+    ],
+)
+def test_each_check_can_fail(smoke, server, check, trigger, fault):
+    server.answer = lambda body: fault(body) if asked(body, trigger) else healthy(body)
+    status, out, _ = smoke()
+    assert status == 1
+    failed = {name for name, outcome in outcomes(out).items() if outcome == "FAIL"}
+    assert failed - {"reasoning"} == {check} - {"reasoning"}
+    assert check in failed
+
+
+def test_a_server_that_a_cancellation_breaks_fails(smoke, server):
+    def answer(body):
+        broken = any(asked(earlier, "lighthouse") for earlier in server.bodies[:-1])
+        return error_response("overloaded", "Still busy.") if broken else healthy(body)
+
+    server.answer = answer
+    assert outcomes(smoke().out)["cancellation"] == "FAIL"
+
+
+def test_models_run_side_by_side_and_a_dead_one_is_asked_once(smoke, server):
+    both_asked = threading.Barrier(2, timeout=20)
+
+    def answer(body):
+        if sum(earlier["model"] == body["model"] for earlier in server.bodies) == 1:
+            both_asked.wait()
+        return error_response("authentication", f"Bad\x1b key {KEY}") if body["model"] == "dead" else healthy(body)
+
+    server.answer = answer
+    status, out, err = smoke("-m", "openrouter:dead")
+    assert (status, err) == (1, "7 passed, 6 skipped, 1 failed\n")
+    assert KEY not in out
+    assert "\x1b" not in out
+
+
+def is_current(case):
+    """Whether the contract tests would accept the case as it is."""
+    snapshots = trio.run(Case.load(case).snapshots)
+    return snapshots == {name: (case / name).read_text() for name in ("body.json", "events.jsonl")}
+
+
+def test_recording_keeps_each_exchange_decompressed(smoke, server):
+    headers = {"content-type": "text/event-stream", "content-encoding": "gzip", "set-cookie": "a=b"}
+    server.answer = lambda body: (200, headers, gzip.compress(b"".join(healthy(body))))
+    assert smoke("--record", "out").status == 0
+    cases = list(Path("out/openai-chat").iterdir())
+    assert len(cases) == len(server.bodies) - 2  # The cancellation check is not recorded.
+    for case in cases:
+        assert {file.name for file in case.iterdir()} == CASE_FILES
+        assert json.loads((case / "case.json").read_bytes()) == {
+            "provider": "openrouter",
+            "model": "anthropic/claude-haiku-4.5",
+            "origin": "captured",
+            "status": 200,
+            "headers": {"content-type": "text/event-stream"},
+        }
+        body = json.loads((case / "body.json").read_bytes())
+        assert body in server.bodies
+        assert (case / "response.raw").read_bytes() == b"".join(healthy(body))
+        assert is_current(case)
+        last = (case / "events.jsonl").read_bytes().splitlines()[-1]
+        assert llmcore.schema.loads(last, llmcore.TurnEvent).type == "finish"
+
+
+def test_a_recorded_failure_ends_with_its_error_and_has_no_key(smoke, server):
+    server.answer = lambda _: error_response("authentication", f"Bad key {KEY}.")
+    assert smoke("--record", "out").status == 1
+    [case] = Path("out").glob("*/*")
+    error = json.loads((case / "events.jsonl").read_bytes())
+    assert (error["type"], error["body"]["error"]["message"]) == ("AuthenticationError", "Bad key [redacted].")
+    assert is_current(case)
+    assert not any(KEY in file.read_text() for file in case.iterdir())
+
+
+def test_a_folder_that_cannot_be_made_is_found_before_any_request(smoke, server):
+    Path("taken").touch()
+    assert smoke("--record", "taken") == (1, "", "llmcore: taken: File exists\n")
+    assert not server.bodies
+
+
+def exchange(protocol, *pieces):
+    response = b"".join(wire(protocol).frames(Says(list(pieces))))
+    return Exchange(llmcore.request(f"Is {KEY} mine?"), 200, wire(protocol).CONTENT_TYPE, response, [f"Bearer {KEY}"])
+
+
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+async def test_an_echoed_key_is_redacted_or_the_case_is_withheld(tmp_path, protocol):
+    model, echoed = wire(protocol).model(), exchange(protocol, f"Yes, {KEY}.")
+    escaped = attrs.evolve(echoed, response=echoed.response.replace(b"test-key", rb"test\u002Dkey"))
+    checksummed = protocol == "bedrock-converse"
+    for hidden in (exchange(protocol, *KEY), escaped, *[echoed] * checksummed):
+        with pytest.raises(Unredactable):
+            await write_case(tmp_path / "case", model, hidden)
+    assert not (tmp_path / "case").exists()
+
+    await write_case(tmp_path / "case", model, exchange(protocol, "Yes, [redacted].") if checksummed else echoed)
+    assert "Yes, [redacted]." in (tmp_path / "case/events.jsonl").read_text()
+    assert not any(KEY.encode() in (tmp_path / "case" / name).read_bytes() for name in CASE_FILES)
+
+
+def test_any_id_gets_one_safe_folder_of_its_own():
+    ids = ["../../up", "a/b", "a:b", "a-b", "A-B", "C:\\x", "模型", "x" * 500, "x" * 501]
+    folders = {case_folder(Path("out"), llmcore_providers.model(f"vllm:{id}"), "text-1") for id in ids}
+    assert len(folders) == len(ids)
+    assert all(re.fullmatch(r"out/openai-chat/vllm[a-z0-9._-]{1,120}", folder.as_posix()) for folder in folders)
