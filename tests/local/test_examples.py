@@ -1,0 +1,53 @@
+"""The examples, run as a reader would run them."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+pytestmark = pytest.mark.local
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+def run(name, typed=""):
+    environment = {key: value for key, value in os.environ.items() if key != "LLMCORE_MODEL"}
+    command = [sys.executable, EXAMPLES / name]
+    done = subprocess.run(command, input=typed, capture_output=True, text=True, env=environment)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_tool_agent():
+    call, *answer, summary = run("tool_agent.py").splitlines()
+    assert call == "[get_weather({'city': 'Paris'}) -> Sunny, 23 degrees]"
+    assert "23" in "".join(answer)
+    assert summary.startswith("2 turns")
+
+
+def test_approval_runs_the_tool_after_a_yes():
+    question, _, rest = run("approval.py", "y\n").partition("[y/N]")
+    assert "Looking up" not in question
+    assert "Looking up 'Paris'" in rest
+    assert "23" in rest
+
+
+@pytest.mark.parametrize("typed", ["n\n", ""])
+def test_approval_runs_nothing_without_one(typed):
+    output = run("approval.py", typed)
+    assert "Not run: ['get_weather']" in output
+    assert "Looking up" not in output
+
+
+def test_extraction():
+    expected = [("Oslo", 7), ("Cairo", 31), ("Lima", 18), ("Tokyo", 12)]
+    values = [line.partition(" -> ")[2] for line in run("extraction.py").splitlines()]
+    assert values == [f"Weather(city={city!r}, celsius={celsius})" for city, celsius in expected]
+
+
+def test_move_history():
+    first, _, second = run("move_history.py").partition("on anthropic-messages>:")
+    assert "on openai-chat>:" in first
+    assert "23" in second
