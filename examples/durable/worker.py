@@ -14,16 +14,18 @@ from tools import TOOLS
 
 import llmcore_providers
 from llmcore import Model
-from llmcore_providers.local import Local
+from llmcore_providers.local import DEFAULT_SOURCE, Local
 
 
 @contextmanager
 def model_from_environment() -> Iterator[Model]:
     """The model that `LLMCORE_MODEL` names as `provider:id`, or else the local one."""
     name = os.environ.get("LLMCORE_MODEL") or "local"
-    if name == "local":
+    provider, _, source = name.partition(":")
+    if provider == "local":
+        serving = Local.serve(source or DEFAULT_SOURCE)
         # Temporal needs asyncio, so the server's Trio block stays open on another thread.
-        with start_blocking_portal("trio") as portal, portal.wrap_async_context_manager(Local.serve()) as server:
+        with start_blocking_portal("trio") as portal, portal.wrap_async_context_manager(serving) as server:
             yield server.model(temperature=0, max_tokens=200)
     else:
         model = llmcore_providers.model(name)
