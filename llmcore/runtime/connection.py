@@ -105,8 +105,9 @@ def _transport(destination: Destination, proxy: str | None) -> httpx.AsyncBaseTr
 
 
 def is_address(url: httpx.URL) -> bool:
-    """Whether a socket could be opened to it. httpx accepts URLs for which that raises `OverflowError`."""
-    return bool(url.host) and 0 <= (url.port or 0) < 2**16
+    """Whether a socket could be opened to it. httpx accepts any port, and escapes what cannot be in a host name."""
+    named = url.host and ("%" not in url.host or ":" in url.host)
+    return bool(named) and 0 <= (url.port or 0) < 2**16
 
 
 @functools.cache

@@ -1,0 +1,28 @@
+import gc
+import sys
+
+import pytest
+
+from tests.support.wire import PROTOCOLS
+
+
+@pytest.fixture(params=PROTOCOLS)
+def protocol(request):
+    return request.param
+
+
+@pytest.fixture(params=[name for name in PROTOCOLS if name != "bedrock-converse"])
+def sse_protocol(request):
+    return request.param
+
+
+@pytest.fixture(autouse=True)
+def nothing_for_the_garbage_collector(monkeypatch):
+    """An unclosed socket or async generator shows only when it is collected."""
+    complaints = []
+    monkeypatch.setattr(sys, "unraisablehook", lambda report: complaints.append(repr(report.exc_value)))
+    gc.freeze()  # So that only what the test makes is searched.
+    yield
+    gc.collect()
+    gc.unfreeze()
+    assert complaints == []
