@@ -46,13 +46,19 @@ class Bench(NamedTuple):
         rounds = [{client: self.once(client, row.wire, row.job) for client in clients} for _ in range(self.rounds)]
         return {client: statistics.median(costs[client] for costs in rounds) / row.per for client in clients}
 
-    def kb_per_open_stream(self, wire: Wire) -> float:
-        return self.once("llmcore", wire, suite.OPEN_STREAMS) / suite.OPEN_STREAMS.streams / 1000
-
-    def bytes_per_result_byte(self, wire: Wire) -> float:
-        short, long = suite.LONG_STREAM, suite.LONG_STREAM.larger()
-        more_memory = self.once("llmcore", wire, long) - self.once("llmcore", wire, short)
-        return more_memory / (len(long.expected()) - len(short.expected()))
+    def memory(self, wires: Sequence[Wire]) -> list[report.Limited]:
+        crowd, short, long = (
+            [self.once("llmcore", wire, job) for wire in wires]
+            for job in (suite.OPEN_STREAMS, suite.SHORT_STREAM, suite.LONG_STREAM)
+        )
+        per_stream = [peak / suite.OPEN_STREAMS.streams / 1000 for peak in crowd]
+        growth = [many / few for many, few in zip(long, short, strict=True)]
+        copies = [peak / len(suite.LONG_STREAM.expected()) for peak in long]
+        return [
+            report.Limited("kB per stream, 500 open at once", per_stream, suite.OPEN_STREAM_LIMIT_KB),
+            report.Limited("Growth from 10,000 to 100,000 deltas of the same answer", growth, suite.LONG_STREAM_LIMIT),
+            report.Limited("Times the size of that answer, 500 kB", copies, None),
+        ]
 
 
 @contextmanager
@@ -79,13 +85,7 @@ def _tables(bench: Bench, options: argparse.Namespace) -> Iterator[report.Table]
     ]
     yield report.by_wire("Growth", "Times the CPU, from", wires, growth)
     if "memory" in options.workloads:
-        open_stream = [bench.kb_per_open_stream(wire) for wire in wires]
-        length = [bench.bytes_per_result_byte(wire) for wire in wires]
-        memory = [
-            report.Limited("kB per stream, 500 open at once", open_stream, suite.OPEN_STREAM_LIMIT_KB),
-            report.Limited("Bytes per further byte of the answer", length, suite.BYTES_PER_RESULT_BYTE_LIMIT),
-        ]
-        yield report.by_wire("Memory", "Peak", wires, memory)
+        yield report.by_wire("Memory", "Peak", wires, bench.memory(wires))
 
 
 def _options() -> argparse.Namespace:

@@ -35,7 +35,7 @@ class Limited(NamedTuple):
 
     title: str
     figures: list[float]
-    limit: float
+    limit: float | None
 
 
 def comparison(title: str, costs: Costs) -> Table:
@@ -54,8 +54,8 @@ def comparison(title: str, costs: Costs) -> Table:
 
 
 def by_wire(title: str, quantity: str, wires: Sequence[str], limited: Sequence[Limited]) -> Table:
-    rows = [[row.title, *(f"{figure:.1f}" for figure in row.figures), f"{row.limit:g}"] for row in limited]
-    missed = [row.title for row in limited if max(row.figures) > row.limit]
+    rows = [[row.title, *(f"{figure:.1f}" for figure in row.figures), str(row.limit or "")] for row in limited]
+    missed = [row.title for row in limited if row.limit and max(row.figures) > row.limit]
     return Table(title, [quantity, *map(str.capitalize, wires), "At most"], rows, missed, {})
 
 

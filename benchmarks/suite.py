@@ -52,6 +52,7 @@ GROWTH = {
 OPEN_STREAM_LIMIT_KB = 150
 OPEN_STREAMS = Job("memory", streams=500, deltas=20, gap=0.05, together=True)
 
-# Joining the pieces of a text needs the pieces and the whole at once: two bytes for each byte of the result.
-BYTES_PER_RESULT_BYTE_LIMIT = 2.1
-LONG_STREAM = Job("memory", deltas=10_000, grows="deltas")
+# The same 500 kB of answer, in few deltas and in many.
+SHORT_STREAM = Job("memory", deltas=10_000, size=50)
+LONG_STREAM = Job("memory", deltas=100_000, size=5)
+LONG_STREAM_LIMIT = 1.2
