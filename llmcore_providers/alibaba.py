@@ -3,15 +3,18 @@
 from typing import TYPE_CHECKING
 
 from llmcore.provider import Provider
-from llmcore_providers._dashscope import CORRECTIONS, AlibabaOptions, thinking_fields
-from llmcore_providers.catalog import Catalog
-from llmcore_providers.patches.chat_hosts import NO_THINKING_WITH_FORCED_TOOL, reasoning_control
-from llmcore_providers.protocols.openai_chat import OPENAI_CHAT
-from llmcore_providers.protocols.openai_responses import OPENAI_RESPONSES
+
+from ._shared.alibaba import CORRECTIONS, AlibabaOptions, thinking_fields
+from .catalog import Catalog
+from .patches.chat_hosts import NO_THINKING_WITH_FORCED_TOOL, reasoning_control
+from .protocols.openai_chat import OPENAI_CHAT
+from .protocols.openai_responses import OPENAI_RESPONSES
 
 if TYPE_CHECKING:
-    from llmcore_providers.catalog.ids import AlibabaId
+    from .catalog.ids import AlibabaId
 
+
+__all__ = ["Alibaba", "AlibabaOptions"]
 
 _THINKING = reasoning_control(
     "target.alibaba.enable-thinking",

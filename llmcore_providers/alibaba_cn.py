@@ -3,14 +3,22 @@
 from typing import TYPE_CHECKING
 
 from llmcore.provider import Provider, When
-from llmcore_providers._dashscope import CORRECTIONS, AlibabaOptions, thinking_fields
-from llmcore_providers.catalog import Catalog
-from llmcore_providers.patches.chat_hosts import NO_THINKING_WITH_FORCED_TOOL, reasoning_control
-from llmcore_providers.protocols.openai_chat import OPENAI_CHAT
-from llmcore_providers.protocols.openai_responses import OPENAI_RESPONSES
+
+from ._shared.alibaba import CORRECTIONS, AlibabaOptions, thinking_fields
+from .catalog import Catalog
+from .patches.chat_hosts import NO_THINKING_WITH_FORCED_TOOL, reasoning_control
+from .protocols.openai_chat import OPENAI_CHAT
+from .protocols.openai_responses import OPENAI_RESPONSES
 
 if TYPE_CHECKING:
-    from llmcore_providers.catalog.ids import AlibabaCnId
+    from .catalog.ids import AlibabaCnId
+
+
+__all__ = ["AlibabaCN", "AlibabaCNOptions"]
+
+
+class AlibabaCNOptions(AlibabaOptions, total=False):
+    """What `provider=` takes. Each goes into the body as it is."""
 
 
 _THINKING = reasoning_control(
@@ -20,12 +28,12 @@ _THINKING = reasoning_control(
     unasked=When.capable("reasoning"),
 )
 
-AlibabaCN: Provider["AlibabaCnId", AlibabaOptions] = Provider.define(
+AlibabaCN: Provider["AlibabaCnId", AlibabaCNOptions] = Provider.define(
     "alibaba-cn",
     protocols=[OPENAI_CHAT, OPENAI_RESPONSES],
     base_url="https://dashscope.aliyuncs.com/compatible-mode/v1",
     env=["DASHSCOPE_API_KEY"],
-    options=AlibabaOptions,
+    options=AlibabaCNOptions,
     catalog=Catalog("alibaba-cn"),
     corrections=CORRECTIONS,
     patches=[_THINKING, NO_THINKING_WITH_FORCED_TOOL],

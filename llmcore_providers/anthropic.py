@@ -5,13 +5,15 @@ from typing import TYPE_CHECKING, Literal
 
 from llmcore.provider import AuthRequest, Correction, Provider, bearer
 
+from ._shared.anthropic import AnthropicTools, MessagesOptions, lower_options
 from .catalog import Catalog
 from .families.claude import CLAUDE
+from .families.facts import facts
 from .protocols.anthropic_messages import ANTHROPIC_MESSAGES
-from .protocols.anthropic_messages.options import AnthropicTools, MessagesOptions, lower_options
 
 if TYPE_CHECKING:
     from .catalog.ids import AnthropicId
+
 
 __all__ = ["Anthropic", "AnthropicOptions", "AnthropicTools"]
 
@@ -40,7 +42,7 @@ Anthropic: Provider["AnthropicId", AnthropicOptions, AnthropicTools] = Provider.
     options=AnthropicOptions,
     lower_options=lower_options,
     catalog=Catalog("anthropic"),
-    corrections=[*CLAUDE, Correction("claude", {"hosted_tools": True})],
+    corrections=[facts("", max_temperature=1), *CLAUDE, Correction("claude", {"hosted_tools": True})],
     tools=AnthropicTools(),
 )
 """Claude, with a key from `ANTHROPIC_API_KEY` or else a bearer token from `ANTHROPIC_AUTH_TOKEN`."""

@@ -9,7 +9,7 @@ from urllib.parse import urlencode
 from llmcore import InvalidRequestError
 from llmcore.provider import AuthRequest, Correction, Model, Provider, bearer, path_segment
 
-from ._openai_options import OpenAIOptions, OpenAITools, lower_options
+from ._shared.openai import OpenAIOptions, OpenAITools, lower_options
 from .catalog import Catalog
 from .families.gpt import CHAT_ONLY, GPT, GPT_AT_OPENAI, READS_IMAGES
 from .families.grok import GROK
@@ -20,7 +20,13 @@ from .protocols.openai_responses import OPENAI_RESPONSES
 if TYPE_CHECKING:
     from .catalog.ids import AzureId
 
-__all__ = ["Azure", "OpenAIOptions", "OpenAITools"]
+
+__all__ = ["Azure", "AzureOptions", "OpenAITools"]
+
+
+class AzureOptions(OpenAIOptions, total=False):
+    """What `provider=` takes: the same as on OpenAI."""
+
 
 _OTHER_MAKERS_ON_CHAT = r"cohere|llama|model-router|phi-\d|stral\b"
 _RESOURCE_NAME = re.compile(r"[A-Za-z0-9-]+")
@@ -73,7 +79,7 @@ def _authenticate(request: AuthRequest) -> Mapping[str, str]:
     return bearer(request) if is_token else {"api-key": key}
 
 
-class _Azure(Provider["AzureId", OpenAIOptions, OpenAITools]):
+class _Azure(Provider["AzureId", AzureOptions, OpenAITools]):
     __slots__ = ()
 
     def configure(self, **deployment: Any) -> Self:
@@ -83,7 +89,7 @@ class _Azure(Provider["AzureId", OpenAIOptions, OpenAITools]):
         return configured.with_(base_url=_versioned(url, configured.settings)) if isinstance(url, str) else configured
 
 
-Azure: Provider["AzureId", OpenAIOptions, OpenAITools] = _Azure.define(
+Azure: Provider["AzureId", AzureOptions, OpenAITools] = _Azure.define(
     "azure",
     protocols=[OPENAI_RESPONSES, OPENAI_CHAT],
     protocol_for=_protocol_for,
@@ -91,7 +97,7 @@ Azure: Provider["AzureId", OpenAIOptions, OpenAITools] = _Azure.define(
     env=["AZURE_API_KEY", "AZURE_OPENAI_API_KEY", "AZURE_OPENAI_AD_TOKEN"],
     authenticate=_authenticate,
     settings={"resource": None, "endpoint": None, "api_version": None},
-    options=OpenAIOptions,
+    options=AzureOptions,
     lower_options=lower_options,
     catalog=Catalog("azure"),
     corrections=[

@@ -3,14 +3,18 @@
 from typing import TYPE_CHECKING, Any
 
 from llmcore.provider import Provider, When
-from llmcore_providers._hosts import ChatOptions
-from llmcore_providers.catalog import Catalog
-from llmcore_providers.families.open_models import OPEN_MODELS
-from llmcore_providers.patches.chat_hosts import level, reasoning_control
-from llmcore_providers.protocols.openai_chat import OPENAI_CHAT
+
+from ._shared.chat import ChatOptions
+from .catalog import Catalog
+from .families.open_models import OPEN_MODELS
+from .patches.chat_hosts import level, reasoning_control
+from .protocols.openai_chat import OPENAI_CHAT
 
 if TYPE_CHECKING:
-    from llmcore_providers.catalog.ids import BasetenId
+    from .catalog.ids import BasetenId
+
+
+__all__ = ["Baseten", "BasetenOptions"]
 
 
 class BasetenOptions(ChatOptions, total=False):

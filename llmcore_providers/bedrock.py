@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from llmcore import HostedTool, JSONObject
 from llmcore.provider import Context, Fragment, Provider, Slot
 
-from . import _aws_auth
+from ._shared import aws
 from .catalog import Catalog
 from .families.bedrock import BEDROCK_MODELS
 from .families.claude import CLAUDE
@@ -19,6 +19,7 @@ from .protocols.bedrock_converse import BEDROCK_CONVERSE, native
 
 if TYPE_CHECKING:
     from .catalog.ids import AmazonBedrockId
+
 
 __all__ = ["Bedrock", "BedrockOptions", "BedrockTools"]
 
@@ -52,11 +53,11 @@ def _lower_options(options: JSONObject, _: Context) -> Iterable[Fragment]:
 Bedrock: Provider["AmazonBedrockId", BedrockOptions, BedrockTools] = Provider.define(
     "amazon-bedrock",
     protocols=[BEDROCK_CONVERSE],
-    base_url=_aws_auth.base_url,
-    env=[_aws_auth.KEY_VARIABLE],
+    base_url=aws.base_url,
+    env=[aws.KEY_VARIABLE],
     key_required=False,
-    authenticate=_aws_auth.authenticate,
-    settings=_aws_auth.SETTINGS,
+    authenticate=aws.authenticate,
+    settings=aws.SETTINGS,
     options=BedrockOptions,
     lower_options=_lower_options,
     catalog=Catalog("amazon-bedrock"),

@@ -3,13 +3,18 @@
 from typing import TYPE_CHECKING, Literal
 
 from llmcore.provider import Correction, Provider
-from llmcore_providers._hosts import ChatOptions
-from llmcore_providers.catalog import Catalog
-from llmcore_providers.families.open_models import OPEN_MODELS
-from llmcore_providers.protocols.openai_chat import OPENAI_CHAT
+
+from ._shared.chat import ChatOptions
+from .catalog import Catalog
+from .families.facts import facts
+from .families.open_models import OPEN_MODELS
+from .protocols.openai_chat import OPENAI_CHAT
 
 if TYPE_CHECKING:
-    from llmcore_providers.catalog.ids import CerebrasId
+    from .catalog.ids import CerebrasId
+
+
+__all__ = ["Cerebras", "CerebrasOptions"]
 
 
 class CerebrasOptions(ChatOptions, total=False):
@@ -27,5 +32,5 @@ Cerebras: Provider["CerebrasId", CerebrasOptions] = Provider.define(
     env=["CEREBRAS_API_KEY"],
     options=CerebrasOptions,
     catalog=Catalog("cerebras"),
-    corrections=[*OPEN_MODELS, Correction("", {"structured_output_with_tools": False})],
+    corrections=[*OPEN_MODELS, facts("", top_k=False), Correction("", {"structured_output_with_tools": False})],
 )

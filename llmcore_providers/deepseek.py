@@ -3,14 +3,19 @@
 from typing import TYPE_CHECKING, TypedDict
 
 from llmcore.provider import Correction, Provider
-from llmcore_providers.catalog import Catalog
-from llmcore_providers.families.open_models import OPEN_MODELS
-from llmcore_providers.patches.chat_hosts import NO_THINKING_WITH_FORCED_TOOL, THINKING_TYPE
-from llmcore_providers.protocols.openai_chat import OPENAI_CHAT
-from llmcore_providers.protocols.openai_responses import OPENAI_RESPONSES
+
+from .catalog import Catalog
+from .families.facts import facts
+from .families.open_models import OPEN_MODELS
+from .patches.chat_hosts import NO_THINKING_WITH_FORCED_TOOL, THINKING_TYPE
+from .protocols.openai_chat import OPENAI_CHAT
+from .protocols.openai_responses import OPENAI_RESPONSES
 
 if TYPE_CHECKING:
-    from llmcore_providers.catalog.ids import DeepseekId
+    from .catalog.ids import DeepseekId
+
+
+__all__ = ["DeepSeek", "DeepSeekOptions"]
 
 
 class DeepSeekOptions(TypedDict, total=False):
@@ -29,6 +34,7 @@ DeepSeek: Provider["DeepseekId", DeepSeekOptions] = Provider.define(
     catalog=Catalog("deepseek"),
     corrections=[
         *OPEN_MODELS,
+        facts("", top_k=False),
         Correction("", {"caching": "implicit"}),
         # Its Chat endpoint can ask for JSON, but takes no schema.
         Correction("", {"structured_output": False}, "openai-chat"),

@@ -5,16 +5,25 @@ from typing import TYPE_CHECKING, Any
 
 from llmcore import Media, Message, ToolResult
 from llmcore.provider import Context, Draft, HttpRequest, Patch, Provider, When
-from llmcore_providers._gateways import CLAUDE_MARKERS, EVERY_FAMILY, FAMILY_PATCHES
-from llmcore_providers._hosts import ChatOptions
-from llmcore_providers.catalog import Catalog
-from llmcore_providers.protocols.anthropic_messages import ANTHROPIC_MESSAGES
-from llmcore_providers.protocols.openai_chat import OPENAI_CHAT
-from llmcore_providers.protocols.openai_chat.patches import each_message
-from llmcore_providers.protocols.openai_responses import OPENAI_RESPONSES
+
+from ._shared.chat import ChatOptions
+from ._shared.gateways import CLAUDE_MARKERS, EVERY_FAMILY, FAMILY_PATCHES
+from .catalog import Catalog
+from .families.facts import facts
+from .patches.drafts import each_message
+from .protocols.anthropic_messages import ANTHROPIC_MESSAGES
+from .protocols.openai_chat import OPENAI_CHAT
+from .protocols.openai_responses import OPENAI_RESPONSES
 
 if TYPE_CHECKING:
-    from llmcore_providers.catalog.ids import GithubCopilotId
+    from .catalog.ids import GithubCopilotId
+
+
+__all__ = ["GitHubCopilot", "GitHubCopilotOptions"]
+
+
+class GitHubCopilotOptions(ChatOptions, total=False):
+    """What `provider=` takes. Each goes into the body as it is."""
 
 
 def _protocol_for(family: str) -> str:
@@ -67,14 +76,14 @@ _PATCHES = (
     ),
 )
 
-GitHubCopilot: Provider["GithubCopilotId", ChatOptions] = Provider.define(
+GitHubCopilot: Provider["GithubCopilotId", GitHubCopilotOptions] = Provider.define(
     "github-copilot",
     protocols=[OPENAI_CHAT, OPENAI_RESPONSES, ANTHROPIC_MESSAGES],
     base_url="https://api.githubcopilot.com",
-    env=["GITHUB_TOKEN", "COPILOT_GITHUB_TOKEN"],
+    env=["COPILOT_GITHUB_TOKEN", "GITHUB_TOKEN"],
     protocol_for=_protocol_for,
-    options=ChatOptions,
+    options=GitHubCopilotOptions,
     catalog=Catalog("github-copilot"),
-    corrections=[*EVERY_FAMILY, CLAUDE_MARKERS],
+    corrections=[*EVERY_FAMILY, CLAUDE_MARKERS, facts("", OPENAI_CHAT.id, top_k=False)],
     patches=[*FAMILY_PATCHES, *_PATCHES],
 )

@@ -4,12 +4,17 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from llmcore.provider import AuthRequest, Provider
-from llmcore_providers.catalog import Catalog
-from llmcore_providers.families.gemini import GEMINI_MODELS
-from llmcore_providers.protocols.gemini import GEMINI, GeminiOptions, GoogleTools, lower_options
+
+from ._shared.google import GeminiOptions, GoogleTools, lower_options
+from .catalog import Catalog
+from .families.gemini import GEMINI_MODELS
+from .protocols.gemini import GEMINI
 
 if TYPE_CHECKING:
-    from llmcore_providers.catalog.ids import GoogleId
+    from .catalog.ids import GoogleId
+
+
+__all__ = ["Google", "GoogleOptions", "GoogleTools"]
 
 
 class GoogleOptions(GeminiOptions, total=False):

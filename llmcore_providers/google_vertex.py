@@ -5,13 +5,18 @@ from typing import TYPE_CHECKING
 
 from llmcore import InvalidRequestError
 from llmcore.provider import Model, Provider
-from llmcore_providers._google_auth import SETTINGS, authenticate, vertex_base_url
-from llmcore_providers.catalog import Catalog
-from llmcore_providers.families.gemini import GEMINI_MODELS
-from llmcore_providers.protocols.gemini import GEMINI, GeminiOptions, GoogleTools, lower_options
+
+from ._shared.google import GeminiOptions, GoogleTools, lower_options
+from ._shared.vertex import SETTINGS, authenticate, vertex_base_url
+from .catalog import Catalog
+from .families.gemini import GEMINI_MODELS
+from .protocols.gemini import GEMINI
 
 if TYPE_CHECKING:
-    from llmcore_providers.catalog.ids import GoogleVertexId
+    from .catalog.ids import GoogleVertexId
+
+
+__all__ = ["GoogleTools", "GoogleVertex", "GoogleVertexOptions"]
 
 
 class GoogleVertexOptions(GeminiOptions, total=False):

@@ -4,16 +4,17 @@ from typing import TYPE_CHECKING
 
 from llmcore.provider import Context, Correction, Draft, Provider, Slot, path_segment
 
-from ._google_auth import SETTINGS, authenticate, vertex_base_url
+from ._shared.anthropic import AnthropicTools, MessagesOptions, lower_options
+from ._shared.vertex import SETTINGS, authenticate, vertex_base_url
 from .catalog import Catalog
 from .families.claude import CLAUDE
 from .protocols.anthropic_messages import ANTHROPIC_MESSAGES, MessagesBody
-from .protocols.anthropic_messages.options import AnthropicTools, MessagesOptions, lower_options
 
 if TYPE_CHECKING:
     from .catalog.ids import GoogleVertexAnthropicId
 
-__all__ = ["GoogleVertexAnthropic", "GoogleVertexAnthropicOptions"]
+
+__all__ = ["AnthropicTools", "GoogleVertexAnthropic", "GoogleVertexAnthropicOptions"]
 
 
 class GoogleVertexAnthropicOptions(MessagesOptions, total=False):

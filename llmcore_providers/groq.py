@@ -3,13 +3,18 @@
 from typing import TYPE_CHECKING, Any, Literal
 
 from llmcore.provider import Correction, Provider, When
-from llmcore_providers._hosts import ChatOptions
-from llmcore_providers.catalog import Catalog
-from llmcore_providers.families.open_models import LEVELS, OPEN_MODELS, SWITCH, reasons
-from llmcore_providers.protocols.openai_chat import OPENAI_CHAT
+
+from ._shared.chat import ChatOptions
+from .catalog import Catalog
+from .families.facts import LEVELS, SWITCH, facts, reasons
+from .families.open_models import OPEN_MODELS
+from .protocols.openai_chat import OPENAI_CHAT
 
 if TYPE_CHECKING:
-    from llmcore_providers.catalog.ids import GroqId
+    from .catalog.ids import GroqId
+
+
+__all__ = ["Groq", "GroqOptions"]
 
 
 class GroqOptions(ChatOptions, total=False):
@@ -41,6 +46,7 @@ Groq: Provider["GroqId", GroqOptions] = Provider.define(
     catalog=Catalog("groq"),
     corrections=[
         *OPEN_MODELS,
+        facts("", top_k=False),
         reasons(r"qwen3\.[89]", "none", *LEVELS),
         Correction("", {"structured_output_with_tools": False}),
     ],

@@ -3,21 +3,29 @@
 from typing import TYPE_CHECKING
 
 from llmcore.provider import Provider
-from llmcore_providers._hosts import ChatOptions
-from llmcore_providers.catalog import Catalog
-from llmcore_providers.families.open_models import OPEN_MODELS
-from llmcore_providers.protocols.openai_chat import OPENAI_CHAT
+
+from ._shared.chat import ChatOptions
+from .catalog import Catalog
+from .families.open_models import OPEN_MODELS
+from .protocols.openai_chat import OPENAI_CHAT
 
 if TYPE_CHECKING:
-    from llmcore_providers.catalog.ids import HuggingfaceId
+    from .catalog.ids import HuggingfaceId
 
 
-HuggingFace: Provider["HuggingfaceId", ChatOptions] = Provider.define(
+__all__ = ["HuggingFace", "HuggingFaceOptions"]
+
+
+class HuggingFaceOptions(ChatOptions, total=False):
+    """What `provider=` takes. Each goes into the body as it is."""
+
+
+HuggingFace: Provider["HuggingfaceId", HuggingFaceOptions] = Provider.define(
     "huggingface",
     protocols=[OPENAI_CHAT],
     base_url="https://router.huggingface.co/v1",
     env=["HF_TOKEN"],
-    options=ChatOptions,
+    options=HuggingFaceOptions,
     catalog=Catalog("huggingface"),
     corrections=OPEN_MODELS,
 )

@@ -6,9 +6,12 @@ If the proxy has its own name for a model, say which it is with `like=`.
 from typing import Any
 
 from llmcore.provider import Provider
-from llmcore_providers._gateways import CLAUDE_MARKERS, EVERY_FAMILY, FAMILY_PATCHES
-from llmcore_providers._hosts import ChatOptions, url_from
-from llmcore_providers.protocols.openai_chat import OPENAI_CHAT
+
+from ._shared.chat import ChatOptions, url_from
+from ._shared.gateways import CLAUDE_MARKERS, EVERY_FAMILY, FAMILY_PATCHES
+from .protocols.openai_chat import OPENAI_CHAT
+
+__all__ = ["LiteLLM", "LiteLLMOptions"]
 
 
 class LiteLLMOptions(ChatOptions, total=False):

@@ -2,15 +2,13 @@
 
 from typing import Any
 
-from attrs import evolve
+from llmcore.provider import Provider
 
-from llmcore import Request, ToolChoice
-from llmcore.provider import Context, Patch, Provider
-from llmcore_providers._hosts import LOCAL_SERVER, ChatOptions
-from llmcore_providers.patches.chat_hosts import (
-    TEMPLATE_THINKING,
-)
-from llmcore_providers.protocols.openai_chat import OPENAI_CHAT
+from ._shared.chat import LOCAL_SERVER, ChatOptions
+from ._shared.llama_cpp import LLAMA_CPP_PATCHES
+from .protocols.openai_chat import OPENAI_CHAT
+
+__all__ = ["LlamaCpp", "LlamaCppOptions"]
 
 
 class LlamaCppOptions(ChatOptions, total=False):
@@ -23,21 +21,6 @@ class LlamaCppOptions(ChatOptions, total=False):
     repeat_penalty: float
 
 
-def _offer_only_the_chosen_tool(request: Request, _: Context) -> Request:
-    choice = request.tool_choice
-    chosen = [tool for tool in request.tools if isinstance(choice, ToolChoice) and tool.name == choice.name]
-    return evolve(request, tools=chosen, tool_choice="required") if chosen else request
-
-
-_PATCHES = (
-    Patch.request(
-        "request.llama-cpp.named-tool-choice",
-        reason="llama.cpp ignores a tool choice by name, so that tool is made the only one, and required.",
-        apply=_offer_only_the_chosen_tool,
-    ),
-    TEMPLATE_THINKING,
-)
-
 LlamaCpp: Provider[str, LlamaCppOptions] = Provider.define(
     "llama.cpp",
     protocols=[OPENAI_CHAT],
@@ -45,5 +28,5 @@ LlamaCpp: Provider[str, LlamaCppOptions] = Provider.define(
     key_required=False,
     options=LlamaCppOptions,
     corrections=LOCAL_SERVER,
-    patches=_PATCHES,
+    patches=LLAMA_CPP_PATCHES,
 )

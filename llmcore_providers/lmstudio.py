@@ -3,13 +3,17 @@
 from typing import TYPE_CHECKING, TypedDict
 
 from llmcore.provider import Provider
-from llmcore_providers._hosts import LOCAL_SERVER
-from llmcore_providers.catalog import Catalog
-from llmcore_providers.protocols.openai_chat import OPENAI_CHAT
-from llmcore_providers.protocols.openai_responses import OPENAI_RESPONSES
+
+from ._shared.chat import LOCAL_SERVER
+from .catalog import Catalog
+from .protocols.openai_chat import OPENAI_CHAT
+from .protocols.openai_responses import OPENAI_RESPONSES
 
 if TYPE_CHECKING:
-    from llmcore_providers.catalog.ids import LmstudioId
+    from .catalog.ids import LmstudioId
+
+
+__all__ = ["LMStudio", "LMStudioOptions"]
 
 
 class LMStudioOptions(TypedDict, total=False):

@@ -3,13 +3,18 @@
 from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
 from llmcore.provider import Correction, Provider, Slot
-from llmcore_providers.catalog import Catalog
-from llmcore_providers.families.open_models import OPEN_MODELS, reasons
-from llmcore_providers.protocols.openai_chat import OPENAI_CHAT
-from llmcore_providers.protocols.openai_chat.patches import each_message
+
+from .catalog import Catalog
+from .families.facts import facts, reasons
+from .families.open_models import OPEN_MODELS
+from .patches.drafts import each_message
+from .protocols.openai_chat import OPENAI_CHAT
 
 if TYPE_CHECKING:
-    from llmcore_providers.catalog.ids import MistralId
+    from .catalog.ids import MistralId
+
+
+__all__ = ["Mistral", "MistralOptions"]
 
 
 class MistralOptions(TypedDict, total=False):
@@ -64,7 +69,6 @@ _PATCHES = (
         apply=lambda draft, _: draft.rewrite("messages", using=_mark_prefix),
     ),
 )
-_EVERY_MODEL = {"system_messages": False, "max_temperature": 1.5, "file_urls": True, "any_audio_format": True}
 
 Mistral: Provider["MistralId", MistralOptions] = Provider.define(
     "mistral",
@@ -76,7 +80,8 @@ Mistral: Provider["MistralId", MistralOptions] = Provider.define(
     corrections=[
         *OPEN_MODELS,
         reasons("glm-5$", "low", "high", "max"),
-        Correction("", {"structured_output_with_tools": False, "native": _EVERY_MODEL}),
+        Correction("", {"structured_output_with_tools": False}),
+        facts("", system_messages=False, max_temperature=1.5, file_urls=True, any_audio_format=True),
     ],
     patches=_PATCHES,
 )

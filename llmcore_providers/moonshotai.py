@@ -3,13 +3,18 @@
 from typing import TYPE_CHECKING, TypedDict
 
 from llmcore.provider import Correction, Provider
-from llmcore_providers.catalog import Catalog
-from llmcore_providers.families.open_models import OPEN_MODELS
-from llmcore_providers.patches.chat_hosts import THINKING_TYPE
-from llmcore_providers.protocols.openai_chat import OPENAI_CHAT
+
+from .catalog import Catalog
+from .families.facts import facts
+from .families.open_models import OPEN_MODELS
+from .patches.chat_hosts import THINKING_TYPE
+from .protocols.openai_chat import OPENAI_CHAT
 
 if TYPE_CHECKING:
-    from llmcore_providers.catalog.ids import MoonshotaiId
+    from .catalog.ids import MoonshotaiId
+
+
+__all__ = ["MoonshotAI", "MoonshotAIOptions"]
 
 
 class MoonshotAIOptions(TypedDict, total=False):
@@ -18,7 +23,7 @@ class MoonshotAIOptions(TypedDict, total=False):
     safety_identifier: str
 
 
-_FIXED_SAMPLING = ("temperature", "top_p", "frequency_penalty", "presence_penalty")
+_SINCE_K2_5 = r"kimi-k(2\.[5-9]|[3-9])"
 
 MoonshotAI: Provider["MoonshotaiId", MoonshotAIOptions] = Provider.define(
     "moonshotai",
@@ -30,14 +35,10 @@ MoonshotAI: Provider["MoonshotaiId", MoonshotAIOptions] = Provider.define(
     corrections=[
         *OPEN_MODELS,
         Correction("", {"forced_tools": False, "caching": "implicit"}),
-        Correction("", {"native": {"max_temperature": 1, "video_parts": True}}),
-        Correction(
-            r"kimi-k(2\.[5-9]|[3-9])",
-            {
-                "structured_output": True,
-                "native": {"rejects": _FIXED_SAMPLING, "interleaved_field": "reasoning_content"},
-            },
-        ),
+        facts("", top_k=False, max_temperature=1, video_parts=True),
+        Correction(_SINCE_K2_5, {"structured_output": True}),
+        facts(_SINCE_K2_5, interleaved_field="reasoning_content"),
+        facts(_SINCE_K2_5, temperature=False, top_p=False, frequency_penalty=False, presence_penalty=False),
     ],
     patches=[THINKING_TYPE],
 )

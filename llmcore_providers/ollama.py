@@ -1,8 +1,11 @@
 """A local Ollama server. For one at another address, use `Ollama.configure(base_url=...)`."""
 
 from llmcore.provider import Provider
-from llmcore_providers._hosts import LOCAL_SERVER
-from llmcore_providers.protocols.openai_chat import OPENAI_CHAT
+
+from ._shared.chat import LOCAL_SERVER
+from .protocols.openai_chat import OPENAI_CHAT
+
+__all__ = ["Ollama"]
 
 Ollama: Provider[str] = Provider.define(
     "ollama",

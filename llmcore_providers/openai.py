@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from llmcore.provider import Correction, Provider
 
-from ._openai_options import OpenAIOptions, OpenAITools, lower_options
+from ._shared.openai import OpenAIOptions, OpenAITools, lower_options
 from .catalog import Catalog
 from .families.gpt import CHAT_ONLY, GPT, GPT_5_6_ONWARD, GPT_AT_OPENAI
 from .patches.openai import OPENAI_PATCHES
@@ -14,6 +14,7 @@ from .protocols.openai_responses import OPENAI_RESPONSES
 
 if TYPE_CHECKING:
     from .catalog.ids import OpenaiId
+
 
 __all__ = ["OpenAI", "OpenAIOptions", "OpenAITools"]
 

@@ -5,15 +5,24 @@ server knows go in `http=HttpOverlay(body=...)`.
 """
 
 from llmcore.provider import Provider
-from llmcore_providers._gateways import EVERY_FAMILY, FAMILY_PATCHES
-from llmcore_providers._hosts import ChatOptions
-from llmcore_providers.protocols.openai_chat import OPENAI_CHAT
 
-OpenAICompatible: Provider[str, ChatOptions] = Provider.define(
+from ._shared.chat import ChatOptions
+from ._shared.gateways import EVERY_FAMILY, FAMILY_PATCHES
+from .families.facts import facts
+from .protocols.openai_chat import OPENAI_CHAT
+
+__all__ = ["OpenAICompatible", "OpenAICompatibleOptions"]
+
+
+class OpenAICompatibleOptions(ChatOptions, total=False):
+    """What `provider=` takes. Each goes into the body as it is."""
+
+
+OpenAICompatible: Provider[str, OpenAICompatibleOptions] = Provider.define(
     "openai-compatible",
     protocols=[OPENAI_CHAT],
     key_required=False,
-    options=ChatOptions,
-    corrections=EVERY_FAMILY,
+    options=OpenAICompatibleOptions,
+    corrections=[*EVERY_FAMILY, facts(r"^(o\d|gpt-\d)", top_k=False)],
     patches=FAMILY_PATCHES,
 )

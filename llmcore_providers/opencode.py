@@ -6,17 +6,20 @@ from typing import TYPE_CHECKING, Any
 
 from llmcore import Reasoning
 from llmcore.provider import AuthRequest, Context, Draft, Provider, Slot, When, bearer
-from llmcore_providers._gateways import EVERY_FAMILY, FAMILY_PATCHES
-from llmcore_providers.catalog import Catalog
-from llmcore_providers.protocols.anthropic_messages import ANTHROPIC_MESSAGES
-from llmcore_providers.protocols.gemini import GEMINI
-from llmcore_providers.protocols.openai_chat import OPENAI_CHAT
-from llmcore_providers.protocols.openai_chat.patches import send_cache_key
-from llmcore_providers.protocols.openai_responses import OPENAI_RESPONSES
+
+from ._shared.gateways import EVERY_FAMILY, FAMILY_PATCHES
+from .catalog import Catalog
+from .patches.drafts import send_cache_key
+from .protocols.anthropic_messages import ANTHROPIC_MESSAGES
+from .protocols.gemini import GEMINI
+from .protocols.openai_chat import OPENAI_CHAT
+from .protocols.openai_responses import OPENAI_RESPONSES
 
 if TYPE_CHECKING:
-    from llmcore_providers.catalog.ids import OpencodeId
+    from .catalog.ids import OpencodeId
 
+
+__all__ = ["OpenCode"]
 
 _PROTOCOLS = {
     r"claude|qwen3\.\d+-plus|minimax-m2.*-free": ANTHROPIC_MESSAGES.id,

@@ -4,16 +4,21 @@ from typing import TYPE_CHECKING, Any
 
 from llmcore import HostedTool
 from llmcore.provider import Context, Correction, Draft, Provider, Slot, When
-from llmcore_providers._gateways import CLAUDE_MARKERS, EVERY_FAMILY, FAMILY_PATCHES
-from llmcore_providers._hosts import LevelledCatalog, SamplingOptions
-from llmcore_providers.patches.chat_hosts import REASONING_OBJECT
-from llmcore_providers.protocols.anthropic_messages import ANTHROPIC_MESSAGES
-from llmcore_providers.protocols.openai_chat import OPENAI_CHAT
-from llmcore_providers.protocols.openai_chat.patches import send_cache_key
-from llmcore_providers.protocols.openai_responses import OPENAI_RESPONSES
+
+from ._shared.chat import LevelledCatalog, SamplingOptions
+from ._shared.gateways import CLAUDE_MARKERS, EVERY_FAMILY, FAMILY_PATCHES
+from .families.facts import facts
+from .patches.chat_hosts import REASONING_OBJECT
+from .patches.drafts import send_cache_key
+from .protocols.anthropic_messages import ANTHROPIC_MESSAGES
+from .protocols.openai_chat import OPENAI_CHAT
+from .protocols.openai_responses import OPENAI_RESPONSES
 
 if TYPE_CHECKING:
-    from llmcore_providers.catalog.ids import OpenrouterId
+    from .catalog.ids import OpenrouterId
+
+
+__all__ = ["OpenRouter", "OpenRouterOptions", "OpenRouterTools"]
 
 
 class OpenRouterOptions(SamplingOptions, total=False):
@@ -56,7 +61,6 @@ _PATCHES = (
         opt_in=True,
     ),
 )
-_MEDIA = {"video_parts": True, "file_urls": True, "any_audio_format": True}
 
 OpenRouter: Provider["OpenrouterId", OpenRouterOptions, OpenRouterTools] = Provider.define(
     "openrouter",
@@ -68,7 +72,8 @@ OpenRouter: Provider["OpenrouterId", OpenRouterOptions, OpenRouterTools] = Provi
     corrections=[
         *EVERY_FAMILY,
         CLAUDE_MARKERS,
-        Correction("", {"hosted_tools": True, "native": _MEDIA}, OPENAI_CHAT.id),
+        Correction("", {"hosted_tools": True}, OPENAI_CHAT.id),
+        facts("", OPENAI_CHAT.id, video_parts=True, file_urls=True, any_audio_format=True),
     ],
     patches=[*FAMILY_PATCHES, *_PATCHES],
     tools=OpenRouterTools(),

@@ -3,12 +3,16 @@
 from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
 from llmcore.provider import Correction, Provider
-from llmcore_providers.catalog import Catalog
-from llmcore_providers.families.open_models import LEVELS, reasons
-from llmcore_providers.protocols.openai_chat import OPENAI_CHAT
+
+from .catalog import Catalog
+from .families.facts import LEVELS, reasons
+from .protocols.openai_chat import OPENAI_CHAT
 
 if TYPE_CHECKING:
-    from llmcore_providers.catalog.ids import PerplexityId
+    from .catalog.ids import PerplexityId
+
+
+__all__ = ["Perplexity", "PerplexityOptions"]
 
 
 class PerplexityOptions(TypedDict, total=False):

@@ -3,14 +3,18 @@
 from typing import TYPE_CHECKING, Any
 
 from llmcore.provider import Provider, Slot, When
-from llmcore_providers._gateways import EVERY_FAMILY, FAMILY_PATCHES
-from llmcore_providers._hosts import LevelledCatalog, SamplingOptions
-from llmcore_providers.patches.chat_hosts import REASONING_ENABLED
-from llmcore_providers.protocols.openai_chat import OPENAI_CHAT
-from llmcore_providers.protocols.openai_chat.patches import send_cache_key
+
+from ._shared.chat import LevelledCatalog, SamplingOptions
+from ._shared.gateways import EVERY_FAMILY, FAMILY_PATCHES
+from .patches.chat_hosts import REASONING_ENABLED
+from .patches.drafts import send_cache_key
+from .protocols.openai_chat import OPENAI_CHAT
 
 if TYPE_CHECKING:
-    from llmcore_providers.catalog.ids import VeniceId
+    from .catalog.ids import VeniceId
+
+
+__all__ = ["Venice", "VeniceOptions"]
 
 
 class VeniceOptions(SamplingOptions, total=False):

@@ -3,15 +3,19 @@
 from typing import TYPE_CHECKING, Any
 
 from llmcore.provider import Patch, Provider, Slot, When
-from llmcore_providers._gateways import EVERY_FAMILY, FAMILY_PATCHES
-from llmcore_providers._hosts import ChatOptions, LevelledCatalog
-from llmcore_providers.patches.chat_hosts import REASONING_OBJECT
-from llmcore_providers.protocols.anthropic_messages import ANTHROPIC_MESSAGES
-from llmcore_providers.protocols.openai_chat import OPENAI_CHAT
-from llmcore_providers.protocols.openai_responses import OPENAI_RESPONSES
+
+from ._shared.chat import ChatOptions, LevelledCatalog
+from ._shared.gateways import EVERY_FAMILY, FAMILY_PATCHES
+from .patches.chat_hosts import REASONING_OBJECT
+from .protocols.anthropic_messages import ANTHROPIC_MESSAGES
+from .protocols.openai_chat import OPENAI_CHAT
+from .protocols.openai_responses import OPENAI_RESPONSES
 
 if TYPE_CHECKING:
-    from llmcore_providers.catalog.ids import VercelId
+    from .catalog.ids import VercelId
+
+
+__all__ = ["Vercel", "VercelOptions"]
 
 
 class VercelOptions(ChatOptions, total=False):

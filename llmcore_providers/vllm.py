@@ -3,12 +3,14 @@
 from typing import Any
 
 from llmcore.provider import Correction, Provider
-from llmcore_providers._hosts import LOCAL_SERVER, SamplingOptions, url_from
-from llmcore_providers.patches.chat_hosts import (
-    TEMPLATE_THINKING,
-)
-from llmcore_providers.protocols.openai_chat import OPENAI_CHAT
-from llmcore_providers.protocols.openai_responses import OPENAI_RESPONSES
+
+from ._shared.chat import LOCAL_SERVER, SamplingOptions, url_from
+from .families.facts import facts
+from .patches.chat_hosts import TEMPLATE_THINKING
+from .protocols.openai_chat import OPENAI_CHAT
+from .protocols.openai_responses import OPENAI_RESPONSES
+
+__all__ = ["VLLM", "VLLMOptions"]
 
 
 class VLLMOptions(SamplingOptions, total=False):
@@ -28,7 +30,7 @@ VLLM: Provider[str, VLLMOptions] = Provider.define(
     options=VLLMOptions,
     corrections=[
         *LOCAL_SERVER,
-        Correction("", {"native": {"video_parts": True}}),
+        facts("", video_parts=True),
         # It accepts a forced tool for these, and ignores it.
         Correction("gpt-oss", {"forced_tools": False}),
     ],

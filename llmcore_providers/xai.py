@@ -7,15 +7,19 @@ from typing import TYPE_CHECKING, TypedDict
 from llmcore import HostedTool
 from llmcore.provider import Correction, Provider
 
-from ._openai_options import hosted_tool, listed, lower_options
+from ._shared.arguments import listed
+from ._shared.openai import hosted_tool, lower_options
 from .catalog import Catalog
+from .families.facts import facts
 from .families.grok import GROK
 from .patches.openai import OPENAI_PATCHES
+from .protocols.content import given
 from .protocols.openai_chat import OPENAI_CHAT
 from .protocols.openai_responses import OPENAI_RESPONSES
 
 if TYPE_CHECKING:
     from .catalog.ids import XaiId
+
 
 __all__ = ["XAI", "XAIOptions", "XAITools"]
 
@@ -37,8 +41,7 @@ class XAITools:
         self, *, allowed_domains: Sequence[str] | None = None, excluded_domains: Sequence[str] | None = None
     ) -> HostedTool:
         """Search the web, either within some domains or without them."""
-        domains = {"allowed_domains": listed(allowed_domains), "excluded_domains": listed(excluded_domains)}
-        filters = {name: value for name, value in domains.items() if value is not None}
+        filters = given(allowed_domains=listed(allowed_domains), excluded_domains=listed(excluded_domains))
         return hosted_tool("web_search", ["xai"], filters=filters or None)
 
     def x_search(
@@ -74,6 +77,7 @@ XAI: Provider["XaiId", XAIOptions, XAITools] = Provider.define(
     catalog=Catalog("xai"),
     corrections=[
         *GROK,
+        facts("", top_k=False),
         Correction("", {"caching": "implicit"}),
         Correction("", {"hosted_tools": True}, OPENAI_RESPONSES.id),
     ],

@@ -4,13 +4,18 @@ from typing import TYPE_CHECKING, Any, TypedDict
 
 from llmcore import Reasoning
 from llmcore.provider import Context, Correction, Provider, Slot, When
-from llmcore_providers.catalog import Catalog
-from llmcore_providers.families.open_models import OPEN_MODELS
-from llmcore_providers.patches.chat_hosts import level, reasoning_control
-from llmcore_providers.protocols.openai_chat import OPENAI_CHAT
+
+from .catalog import Catalog
+from .families.facts import facts
+from .families.open_models import OPEN_MODELS
+from .patches.chat_hosts import level, reasoning_control
+from .protocols.openai_chat import OPENAI_CHAT
 
 if TYPE_CHECKING:
-    from llmcore_providers.catalog.ids import ZaiId
+    from .catalog.ids import ZaiId
+
+
+__all__ = ["ZAI", "ZAIOptions"]
 
 
 class ZAIOptions(TypedDict, total=False):
@@ -51,7 +56,8 @@ ZAI: Provider["ZaiId", ZAIOptions] = Provider.define(
     catalog=Catalog("zai"),
     corrections=[
         *OPEN_MODELS,
-        Correction("", {"caching": "implicit", "native": {"max_temperature": 1, "video_parts": True}}),
+        Correction("", {"caching": "implicit"}),
+        facts("", top_k=False, max_temperature=1, video_parts=True),
         # It can ask for JSON, but takes no schema.
         Correction("", {"structured_output": False}),
     ],

@@ -22,7 +22,9 @@ PACKAGE = Path(__file__).parents[1] / "llmcore_providers" / "catalog"
 
 # Context tiers that some copies of the data place wrongly: (model id pattern, listed threshold) -> real threshold.
 THRESHOLDS = {(r"gpt-5\.6", 200_000): 272_000}
-PRICE_FIELDS = ("input", "output", "cache_read", "cache_write", "reasoning")
+# Models that a provider lists, but serves over a protocol that it does not speak here.
+NOT_SERVED = {"google-vertex": r"^claude|-maas$"}
+PRICE_FIELDS = ("input", "output", "cache_read", "cache_write", "cache_write_1h", "reasoning")
 
 
 def snapshot(api: Mapping[str, Any]) -> dict[str, dict[str, Facts]]:
@@ -30,6 +32,8 @@ def snapshot(api: Mapping[str, Any]) -> dict[str, dict[str, Facts]]:
     providers: dict[str, dict[str, Facts]] = {}
     for provider in PROVIDER_IDS:
         for id, model in sorted(api.get(provider, {}).get("models", {}).items()):
+            if provider in NOT_SERVED and re.search(NOT_SERVED[provider], id):
+                continue
             try:
                 facts = facts_of(id, model)
                 Capabilities().override(facts)
@@ -45,7 +49,6 @@ def facts_of(id: str, model: Facts) -> Facts:
     """One model as capability overrides. What models.dev does not state is left to the protocol's baseline."""
     interleaved = model.get("interleaved")
     native = {
-        "family": model.get("family"),
         "temperature": False if model.get("temperature") is False else None,
         "interleaved_field": interleaved.get("field") if isinstance(interleaved, dict) else None,
     }
@@ -80,11 +83,13 @@ def prices_of(id: str, cost: Facts) -> list[Facts]:
     tiers = {tier["tier"]["size"]: tier for tier in cost.get("tiers", ()) if tier["tier"]["type"] == "context"}
     if not tiers and "context_over_200k" in cost:
         tiers = {200_000: cost["context_over_200k"]}
-    higher = [{**_amounts(tier), "above_tokens": _threshold(id, size)} for size, tier in sorted(tiers.items())]
-    return [_amounts(cost), *higher]
+    higher = [{**_amounts(id, tier), "above_tokens": _threshold(id, size)} for size, tier in sorted(tiers.items())]
+    return [_amounts(id, cost), *higher]
 
 
-def _amounts(cost: Facts) -> Facts:
+def _amounts(id: str, cost: Facts) -> Facts:
+    if "claude" in id and cost.get("cache_write"):  # models.dev has only the price of Claude's five-minute cache.
+        cost = {"cache_write_1h": 2 * cost["input"], **cost}
     # Twelve digits undo upstream float arithmetic, such as 0.19999999999999998. Strings keep the result exact.
     return {name: f"{Decimal(f'{cost[name]:.12g}'):f}" for name in PRICE_FIELDS if cost.get(name) is not None}
 

@@ -67,6 +67,11 @@ def test_prices_are_exact_and_name_their_snapshot():
     assert prices.catalog_version == Catalog("openai").version != ""
 
 
+def test_claudes_hour_long_cache_has_its_own_price():
+    [prices] = facts("anthropic", "claude-haiku-4-5").prices
+    assert (prices.input, prices.cache_write, prices.cache_write_1h) == (1, Decimal("1.25"), 2)
+
+
 @pytest.mark.parametrize(
     ("provider", "id", "threshold"), [("openai", "gpt-5.6", 272_000), ("google", "gemini-2.5-pro", 200_000)]
 )

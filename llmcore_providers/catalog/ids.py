@@ -675,23 +675,6 @@ GoogleId: TypeAlias = Literal[
 ]
 
 GoogleVertexId: TypeAlias = Literal[
-    "claude-3-5-haiku@20241022",
-    "claude-3-5-sonnet@20241022",
-    "claude-3-7-sonnet@20250219",
-    "claude-haiku-4-5@20251001",
-    "claude-opus-4-1@20250805",
-    "claude-opus-4-5@20251101",
-    "claude-opus-4-6@default",
-    "claude-opus-4-7@default",
-    "claude-opus-4-8@default",
-    "claude-opus-4@20250514",
-    "claude-opus-5@default",
-    "claude-sonnet-4-5@20250929",
-    "claude-sonnet-4-6@default",
-    "claude-sonnet-4@20250514",
-    "claude-sonnet-5@default",
-    "deepseek-ai/deepseek-v3.1-maas",
-    "deepseek-ai/deepseek-v3.2-maas",
     "gemini-2.0-flash",
     "gemini-2.0-flash-lite",
     "gemini-2.5-flash",
@@ -717,14 +700,6 @@ GoogleVertexId: TypeAlias = Literal[
     "gemini-embedding-001",
     "gemini-flash-latest",
     "gemini-flash-lite-latest",
-    "meta/llama-3.3-70b-instruct-maas",
-    "meta/llama-4-maverick-17b-128e-instruct-maas",
-    "moonshotai/kimi-k2-thinking-maas",
-    "openai/gpt-oss-120b-maas",
-    "openai/gpt-oss-20b-maas",
-    "qwen/qwen3-235b-a22b-instruct-2507-maas",
-    "zai-org/glm-4.7-maas",
-    "zai-org/glm-5-maas",
 ]
 
 GoogleVertexAnthropicId: TypeAlias = Literal[

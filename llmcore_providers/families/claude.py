@@ -1,28 +1,9 @@
-"""What is true of Claude on every host, by version, so that a newly released id works at once.
-
-The corrections state these `native` facts, beside those that the common patches read:
-
-- `thinking`: `"budget"` or `"adaptive"`, the way to turn thinking on.
-- `thinking_off`: the `thinking.type` that turns it off, where leaving it out does not.
-- `hides_thinking`: the thinking comes back empty unless a summary is asked for.
-- `sampling`: `"either"` if temperature and top_p cannot go together, `"none"` if no sampling parameter is taken.
-- `prefill`: false if the conversation cannot end with the start of the model's answer.
-"""
+"""What is true of Claude on every host, by version, so that a newly released id works at once."""
 
 from llmcore import JSON, Effort, Reasoning, Request
 from llmcore.provider import EFFORTS, Context, Correction, When
 
-from .claude_schema import output_schema
-
-__all__ = [
-    "CLAUDE",
-    "IS_CLAUDE",
-    "MIN_THINKING_BUDGET",
-    "default_max_tokens",
-    "output_schema",
-    "thinking_fields",
-    "thinks",
-]
+from .facts import COMMON_IMAGE_TYPES, LEVELS, facts
 
 IS_CLAUDE = When.id_includes("claude")
 
@@ -42,10 +23,12 @@ def _since(major: int, minor: int, tiers: str = "") -> str:
 
 
 _ALWAYS_THINKING = "fable|mythos"
-_LEVELS: tuple[Effort, ...] = ("low", "medium", "high", "xhigh", "max")
+_LEVELS: tuple[Effort, ...] = (*LEVELS, "xhigh", "max")
 
 CLAUDE: tuple[Correction, ...] = (
     Correction("claude", {"input_modalities": ("text", "image", "pdf"), "tools": True}),
+    facts("claude", prefill=True, max_temperature=1, image_types=COMMON_IMAGE_TYPES),
+    facts("claude", tool_name_pattern="[a-zA-Z0-9_-]{1,128}"),
     Correction("claude", {"caching": "markers"}, "anthropic-messages"),
     Correction(f"claude-3-5-haiku|{_since(3, 7)}", {"caching": "markers"}, "bedrock-converse"),
     Correction(
@@ -58,7 +41,7 @@ CLAUDE: tuple[Correction, ...] = (
             "native": {"thinking": "budget"},
         },
     ),
-    Correction(_since(4, 1), {"native": {"sampling": "either"}}),
+    facts(_since(4, 1), temperature_with_top_p=False),
     Correction(_since(4, 5), {"structured_output": True}, "anthropic-messages"),
     Correction(
         _since(4, 6),
@@ -67,11 +50,9 @@ CLAUDE: tuple[Correction, ...] = (
             "native": {"thinking": "adaptive", "prefill": False},
         },
     ),
-    Correction(
-        _since(4, 7),
-        {"reasoning_efforts": ("none", *_LEVELS), "native": {"sampling": "none", "hides_thinking": True}},
-    ),
-    Correction(_since(5, 0), {"native": {"thinking_off": "disabled"}}),
+    Correction(_since(4, 7), {"reasoning_efforts": ("none", *_LEVELS)}),
+    facts(_since(4, 7), hides_thinking=True, temperature=False, top_p=False, top_k=False),
+    facts(_since(5, 0), thinking_off="disabled"),
     # Earlier versions are in the catalog, which knows each host's own limits.
     Correction(_since(5, 1), {"context_tokens": 1_000_000, "max_output_tokens": 128_000}),
     Correction(_since(5, 1, "opus|sonnet|haiku"), {"structured_output": True}),
@@ -80,14 +61,10 @@ CLAUDE: tuple[Correction, ...] = (
         f"{_since(5, 5, 'opus')}|claude-({_ALWAYS_THINKING})|(?=claude-(?!sonnet|haiku)){_since(6, 0)}",
         {"forced_tools": False, "reasoning_efforts": _LEVELS},
     ),
-    Correction(
-        f"{_since(5, 5)}|{_since(5, 1, 'fable')}|{_since(5, 2, 'mythos')}", {"native": {"binds_thinking": True}}
-    ),
+    facts(f"{_since(5, 5)}|{_since(5, 1, 'fable')}|{_since(5, 2, 'mythos')}", binds_thinking=True),
     # Sonnet 5 takes a system message and ignores it.
-    Correction(
-        f"{_since(5, 5)}|{_since(4, 8, 'opus')}|claude-({_ALWAYS_THINKING})",
-        {"native": {"system_messages": True}},
-        "anthropic-messages",
+    facts(
+        f"{_since(5, 5)}|{_since(4, 8, 'opus')}|claude-({_ALWAYS_THINKING})", "anthropic-messages", system_messages=True
     ),
 )
 """Corrections for Claude, however a host spells the id."""
@@ -109,17 +86,17 @@ def thinking_fields(reasoning: Reasoning | None, max_tokens: int, context: Conte
     """The native `thinking` and `output_config` keys for this reasoning. Thinking counts toward `max_tokens`."""
     if reasoning is None:
         return {}
-    facts = context.capabilities.native
+    native = context.capabilities.native
     if not thinks(reasoning):
-        return {"thinking": {"type": off}} if (off := facts.get("thinking_off")) else {}
-    if facts.get("thinking") != "adaptive":
+        return {"thinking": {"type": off}} if (off := native.get("thinking_off")) else {}
+    if native.get("thinking") != "adaptive":
         budget = reasoning.budget_tokens or _budget(reasoning.effort or "medium", max_tokens)
         return {"thinking": {"type": "enabled", "budget_tokens": budget}}
 
     fields: dict[str, JSON] = {"thinking": {"type": "adaptive"}}
     if reasoning.summary == "none":
         fields["thinking"]["display"] = "omitted"
-    elif facts.get("hides_thinking"):
+    elif native.get("hides_thinking"):
         fields["thinking"]["display"] = "summarized"
     if reasoning.effort:
         fields["output_config"] = {"effort": reasoning.effort}

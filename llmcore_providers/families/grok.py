@@ -1,23 +1,20 @@
-"""xAI's Grok models, however a host spells their ids.
-
-The `native` fact `stop_sequences` is false where they are refused.
-"""
+"""xAI's Grok models, however a host spells their ids."""
 
 from llmcore.provider import Correction
 
+from .facts import LEVELS, facts
+
 # 4.20 came before 4.3: it is no later minor version.
 _4_3_ONWARD = r"grok-(?:4\.[3-9]|[5-9]|latest)"
-_LOW_TO_HIGH = ("low", "medium", "high")
 
 GROK: tuple[Correction, ...] = (
-    Correction(r"grok-", {"native": {"stop_sequences": False}}),
-    Correction(r"grok-(?:2|4[.-]20.*non-reasoning)", {"native": {"stop_sequences": True}}),
+    facts(r"grok-(?!2)", frequency_penalty=False, presence_penalty=False),
     Correction(r"grok-(?:[4-9]|code|build|latest)", {"structured_output": True}),
     Correction(r"grok-(?!.*non-reasoning)(?:[4-9]|3-mini|code|build|latest)", {"encrypted_reasoning": True}),
     Correction(r"grok-3-mini", {"reasoning": True, "reasoning_efforts": ("low", "high")}),
     Correction(r"grok-(?:4\.[7-9]|[5-9]|latest)", {"input_modalities": ("text", "image", "pdf")}),
-    Correction(_4_3_ONWARD, {"reasoning": True, "reasoning_efforts": (*_LOW_TO_HIGH, "xhigh")}),
-    Correction(r"grok-(?:4\.[4-6]|build-latest)", {"reasoning": True, "reasoning_efforts": _LOW_TO_HIGH}),
-    Correction(r"grok-(?:4\.3|latest)", {"reasoning_efforts": ("none", *_LOW_TO_HIGH)}),
+    Correction(_4_3_ONWARD, {"reasoning": True, "reasoning_efforts": (*LEVELS, "xhigh")}),
+    Correction(r"grok-(?:4\.[4-6]|build-latest)", {"reasoning": True, "reasoning_efforts": LEVELS}),
+    Correction(r"grok-(?:4\.3|latest)", {"reasoning_efforts": ("none", *LEVELS)}),
 )
 """Corrections for any provider that serves these models."""

@@ -4,22 +4,12 @@ Hosts spell a version in many ways (`glm-5.2`, `glm-5p2`, `glm-5-2`), and each p
 of a family also matches later versions, so that a new release starts from its predecessor's facts.
 """
 
-from llmcore import Effort
 from llmcore.provider import Correction
 
-SWITCH: tuple[Effort, ...] = ("none", "high")
-"""The efforts of a model whose thinking is only on or off."""
-
-LEVELS: tuple[Effort, ...] = ("low", "medium", "high")
-"""The efforts that hosts take for any model that has levels."""
+from .facts import LEVELS, SWITCH, facts, reasons
 
 _DOT = "[.p-]"
 _END = r"(?!\d|b\b)"  # So that a date or a size, as in `glm-4-9b`, is not read as a minor version.
-
-
-def reasons(pattern: str, *efforts: Effort) -> Correction:
-    """These models reason, at these efforts. With none, they always do and take no setting."""
-    return Correction(pattern, {"reasoning": True, "reasoning_efforts": efforts})
 
 
 OPEN_MODELS: tuple[Correction, ...] = (
@@ -41,8 +31,6 @@ OPEN_MODELS: tuple[Correction, ...] = (
     reasons(rf"mistral-(small|medium)-(latest|2[6-9]\d\d|3{_DOT}5)|magistral-\w+-latest", *SWITCH),
     reasons("mistral-large-[4-9]", *LEVELS),
     # Their chat templates take a system message only at the start.
-    Correction(
-        "gpt-oss|qwen|gemma|(mi|mini|magi|dev|code)stral|(mi|pi|vo)xtral", {"native": {"system_messages": False}}
-    ),
+    facts("gpt-oss|qwen|gemma|(mi|mini|magi|dev|code)stral|(mi|pi|vo)xtral", system_messages=False),
 )
 """Corrections for DeepSeek, GLM, Kimi, MiniMax, Mistral, Qwen and gpt-oss."""

@@ -18,9 +18,8 @@ from llmcore.errors import InvalidRequestError
 from llmcore.provider import Model, ModelOptions, Provider
 from llmcore_providers.protocols.anthropic_messages import ANTHROPIC_MESSAGES
 from llmcore_providers.protocols.openai_chat import OPENAI_CHAT
-from llmcore_providers.protocols.openai_responses import OPENAI_RESPONSES
 
-from .quirks import CORRECTIONS, PATCHES
+from .quirks import CORRECTIONS, PATCHES, RESPONSES
 
 __all__ = ["DEFAULT_SOURCE", "Local", "LocalProvider", "LocalServer"]
 
@@ -108,7 +107,7 @@ def _require_extra() -> None:
 
 Local = LocalProvider.define(
     "local",
-    protocols=(OPENAI_CHAT, OPENAI_RESPONSES, ANTHROPIC_MESSAGES),
+    protocols=(OPENAI_CHAT, RESPONSES, ANTHROPIC_MESSAGES),
     corrections=CORRECTIONS,
     patches=PATCHES,
     capabilities=({"prices": Prices(0, 0)},),

@@ -1,14 +1,17 @@
 """Content that says nothing: blank text, empty messages, and turns that were cut off before their answer."""
 
+from itertools import takewhile
+
 from attrs import evolve
 
-from llmcore import Citation, Message, Part, ReasoningPart, Request, Text, ToolResult
+from llmcore import Citation, HostedToolCall, HostedToolResult, Message, Part, ReasoningPart, Request, Text, ToolResult
 from llmcore.provider import Context, Patch, When
 
 from .editing import CLAUDE_RULES, History, is_blank, map_parts, with_parts
 
 _EMPTY = "(empty)"
 _OPENING = Message.user("(start of the conversation)")
+_GO_ON = Message.user("Continue.")
 
 # On the others, reasoning is a field of the message or a signature that may well come last.
 _REASONING_MUST_LEAD = ("anthropic-messages", "bedrock-converse", "openai-responses")
@@ -82,6 +85,16 @@ def _start_with_user(messages: History, context: Context) -> History:
     return (_OPENING, *messages) if messages and messages[0].role == "assistant" else messages
 
 
+def _end_with_user(messages: History, context: Context) -> History:
+    answer = takewhile(lambda message: message.role == "assistant", reversed(messages))
+    parts = [part for message in answer for part in message.content]
+    # On Messages, a turn that paused among hosted tools is resumed by sending it back as it is.
+    resumes = context.protocol == "anthropic-messages" and any(
+        isinstance(part, HostedToolCall | HostedToolResult) for part in parts
+    )
+    return (*messages, _GO_ON) if parts and not resumes else messages
+
+
 DROP_BLANK_SYSTEM = Patch.request(
     "request.drop-blank-system",
     reason="A blank system instruction says nothing, and several providers reject it.",
@@ -113,4 +126,11 @@ START_WITH_USER = Patch.prompt(
     when=When.protocol("gemini") | When.id_includes("gemini", "gemma"),
     apply=_start_with_user,
     order=350,
+)
+END_WITH_USER = Patch.prompt(
+    "prompt.end-with-user",
+    reason="The model rejects a conversation that ends with its own words, so a user asks it to continue.",
+    when=When("model takes no prefill", lambda context: context.capabilities.native.get("prefill") is False),
+    apply=_end_with_user,
+    order=370,
 )

@@ -1,16 +1,23 @@
 """Claude's quirks, on whichever protocol and host it is reached."""
 
+from itertools import groupby
 from typing import Any
 
 from attrs import evolve
 
-from llmcore import HostedToolCall, HostedToolResult, Media, Message, Reasoning, ReasoningPart, Request, ToolCall
+from llmcore import Part, Reasoning, ReasoningPart, Request
 from llmcore.provider import Context, Draft, Patch, When
 from llmcore_providers.families.claude import IS_CLAUDE, MIN_THINKING_BUDGET, default_max_tokens, thinks
 
 from .claude_content import CONTENT_PATCHES
+from .drafts import without
+from .editing import History
 
 _HAS_BUDGET = When("model thinks on a budget", lambda context: context.capabilities.native.get("thinking") == "budget")
+
+# What turns thinking on in each protocol and gateway, and what each keeps of thinking that can go back to Claude.
+_THINKING_FIELDS = ("thinking", "additionalModelRequestFields.thinking", "reasoning", "reasoning_effort")
+_SIGNATURES = ("signature", "redacted", "reasoning_details", "thinking_blocks", "reasoning_opaque", "item")
 
 # Where temperature, top_p and top_k are in the body.
 _FLAT_SAMPLING = (("temperature",), ("top_p",), ("top_k",))
@@ -31,28 +38,36 @@ def _yield_to_forced_tool(request: Request, _: Context) -> Request:
     return _without_thinking(request) if thinks(request.reasoning) and request.forces_tool else request
 
 
-def _has_answer(message: Message, context: Context) -> bool:
-    """Whether anything of an assistant message will be left once the history is repaired."""
-    hosted = (part for part in message.content if isinstance(part, HostedToolCall | HostedToolResult))
-    return bool(
-        message.text.strip()
-        or any(isinstance(part, ToolCall | Media) for part in message.content)
-        or any(context.recall(part, any_model=True) is not None for part in hosted)
+def _turn_in_progress(messages: History) -> list[Part]:
+    """What Claude has said so far in its turn, which lasts until the user speaks with no result to hand over."""
+    said: list[Part] = []
+    for by_assistant, run in groupby(messages, lambda message: message.role == "assistant"):
+        if by_assistant:
+            said += (part for message in run for part in message.content)
+        elif all(message.role != "tool" for message in run):
+            said.clear()
+    return said
+
+
+def _is_signed(part: Part, context: Context) -> bool:
+    return any(map((context.recall(part) or {}).get, _SIGNATURES))
+
+
+def _finish_turn_without_thinking(draft: Draft[Any], context: Context) -> Draft[Any]:
+    if not thinks(context.request.reasoning):
+        return draft
+    for part in _turn_in_progress(context.request.messages):
+        if not isinstance(part, ReasoningPart):
+            return without(draft, *_THINKING_FIELDS)
+        if _is_signed(part, context):
+            break
+    return draft
+
+
+def _will_think(draft: Draft[Any], context: Context) -> bool:
+    return thinks(context.request.reasoning) and (
+        not _HAS_BUDGET.test(context) or any(draft.get(*field.split(".")) for field in _THINKING_FIELDS)
     )
-
-
-def _finish_turn_without_thinking(request: Request, context: Context) -> Request:
-    if not thinks(request.reasoning):
-        return request
-    # To Claude, a turn lasts until the user speaks with no call waiting for its result.
-    opening, waiting = None, False
-    for message in request.messages:
-        if message.role != "assistant":
-            opening = opening if waiting else None
-        elif _has_answer(message, context):
-            opening, waiting = opening or message.content[0], bool(message.tool_calls)
-    began_thinking = isinstance(opening, ReasoningPart) and context.recall(opening) is not None
-    return request if opening is None or began_thinking else _without_thinking(request)
 
 
 def _clamp_max_tokens(request: Request, context: Context) -> Request:
@@ -79,18 +94,16 @@ def _drop_blank_stops(request: Request, _: Context) -> Request:
 
 def _drop_sampling(draft: Draft[Any], context: Context) -> Draft[Any]:
     temperature, top_p, top_k = _CONVERSE_SAMPLING if context.protocol == "bedrock-converse" else _FLAT_SAMPLING
-    sampling = context.capabilities.native.get("sampling")
-    if sampling == "none" or _api_version(draft, context) >= _FIRST_VERSION_WITHOUT_SAMPLING:
+    if _api_version(draft, context) >= _FIRST_VERSION_WITHOUT_SAMPLING:
         return draft.remove(*temperature).remove(*top_p).remove(*top_k)
-    if (draft.get(*temperature) or 0) > 1:
-        draft = draft.rewrite(*temperature, using=lambda _: 1)
-    if thinks(context.request.reasoning):
+    if _will_think(draft, context):
         draft = draft.remove(*top_k)
         if draft.get(*temperature) != 1:
             draft = draft.remove(*temperature)
         if (draft.get(*top_p) or 0) < _LOWEST_TOP_P_WITH_THINKING:
             draft = draft.remove(*top_p)
-    return draft.remove(*top_p) if sampling == "either" and draft.get(*temperature) is not None else draft
+    only_one = context.capabilities.native.get("temperature_with_top_p") is False
+    return draft.remove(*top_p) if only_one and draft.get(*temperature) is not None else draft
 
 
 def _api_version(draft: Draft[Any], context: Context) -> str:
@@ -106,13 +119,6 @@ CLAUDE_PATCHES: tuple[Patch, ...] = (
         reason="Claude cannot think on a budget while it is made to call a tool.",
         when=IS_CLAUDE & _HAS_BUDGET,
         apply=_yield_to_forced_tool,
-        order=500,
-    ),
-    Patch.request(
-        "request.claude.no-thinking-mid-turn",
-        reason="Claude cannot start thinking on a budget in a turn that did not begin with its own thinking.",
-        when=IS_CLAUDE & _HAS_BUDGET,
-        apply=_finish_turn_without_thinking,
         order=500,
     ),
     Patch.request(
@@ -135,6 +141,14 @@ CLAUDE_PATCHES: tuple[Patch, ...] = (
         apply=_drop_blank_stops,
     ),
     *CONTENT_PATCHES,
+    # It is a patch of the body because only then is the history final, and a gateway's own field written.
+    Patch.target(
+        "target.claude.no-thinking-mid-turn",
+        reason="Claude cannot start thinking on a budget in a turn that did not begin with its own thinking.",
+        when=IS_CLAUDE & _HAS_BUDGET,
+        apply=_finish_turn_without_thinking,
+        order=490,
+    ),
     Patch.target(
         "target.anthropic.drop-sampling",
         reason="Claude limits sampling while it thinks, and newer models and API versions take less of it or none.",

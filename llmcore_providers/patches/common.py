@@ -7,7 +7,21 @@ exactly what is sent.
 
 from llmcore.provider import Patch
 
-from . import binding, blanks, caching, foreign, media, reasoning, schemas, surrogates, system, tool_ids, tool_rounds
+from . import (
+    binding,
+    blanks,
+    caching,
+    foreign,
+    media,
+    reasoning,
+    refusals,
+    schemas,
+    surrogates,
+    system,
+    tool_ids,
+    tool_rounds,
+    tuning,
+)
 
 COMMON: tuple[Patch, ...] = (
     # The request.
@@ -15,15 +29,19 @@ COMMON: tuple[Patch, ...] = (
     system.MERGE_LEADING,
     blanks.DROP_BLANK_SYSTEM,
     *tool_rounds.NOOP_TOOLS,
+    refusals.TOOL_NAMES,
     reasoning.SMALL,
     reasoning.CLAMP,
-    reasoning.DROP_TEMPERATURE,
+    tuning.DROP_REJECTED,
+    tuning.CLAMP_TEMPERATURE,
     caching.REMOVE_HINTS,
     caching.MARK_HEAD,
     # The history: first what cannot be sent, then the order of what is left, then its spelling.
+    media.CORRECT_TYPE,
     media.TEXT_MEDIA,
     media.ASSISTANT_MEDIA,
     media.UNSUPPORTED_MEDIA,
+    media.REFUSE_FORMAT,
     foreign.DROP_HOSTED,
     foreign.DROP_REASONING,
     foreign.DROP_UNPAIRED_HOSTED,
@@ -37,6 +55,7 @@ COMMON: tuple[Patch, ...] = (
     system.PLACE_UPDATES,
     blanks.START_WITH_USER,
     tool_rounds.ACKNOWLEDGE_RESULTS,
+    blanks.END_WITH_USER,
     tool_ids.SCRUB_NAMES,
     tool_ids.CLAUDE_IDS,
     tool_ids.OPENAI_IDS,
@@ -47,6 +66,8 @@ COMMON: tuple[Patch, ...] = (
     # Tool schemas.
     schemas.INLINE_REFS,
     schemas.MOONSHOT,
+    # The body.
+    refusals.EMPTY_CONVERSATION,
     # The answer.
     binding.STAMP,
 )

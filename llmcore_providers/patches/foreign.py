@@ -43,7 +43,8 @@ def _drop_unpaired_hosted(messages: History, context: Context) -> History:
         for part in message.content:
             if isinstance(part, HostedToolCall):
                 running[part.id] = part
-            elif isinstance(part, HostedToolResult) and running.pop(part.id, None) is None:
+            # A result with no id, such as a compaction, is the provider's own note and never had a call.
+            elif isinstance(part, HostedToolResult) and part.id and running.pop(part.id, None) is None:
                 unpaired.append(part)
     return _without(messages, unpaired)
 

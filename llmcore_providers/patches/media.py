@@ -4,10 +4,13 @@ from collections.abc import Callable
 
 from attrs import evolve
 
-from llmcore import InvalidRequestError, Media, Message, Part, Text, ToolResult
-from llmcore.provider import Context, Patch
+from llmcore import InvalidRequestError, Media, Message, Part, Text, ToolResult, UnsupportedCapabilityError
+from llmcore.provider import Context, Patch, When
+from llmcore_providers.protocols.content import bare_type, image_type
 
 from .editing import CLAUDE_RULES, History, map_parts, with_parts
+
+_MISSPELT = {"image/jpg": "image/jpeg", "image/pjpeg": "image/jpeg", "image/x-png": "image/png"}
 
 
 def _may_have_media(messages: History) -> bool:
@@ -37,6 +40,35 @@ def _everywhere(change: Callable[[Media, Context], Text | Media]) -> Callable[[H
     return apply
 
 
+def _with_true_type(media: Media, context: Context) -> Media:
+    if media.modality not in ("image", "pdf"):  # The parameters of other types, such as a sample rate, mean something.
+        return media
+    found = image_type(media.data) if media.data and media.modality == "image" else None
+    true_type = found or _MISSPELT.get(bare_type(media), bare_type(media))
+    return media if true_type == media.media_type else evolve(media, media_type=true_type)
+
+
+def _has_rejected_format(media: Media, context: Context) -> bool:
+    """The type of a URL is a guess, so only bytes are judged."""
+    taken = context.capabilities.native.get("image_types")
+    return bool(taken and media.data and media.modality == "image" and bare_type(media) not in taken)
+
+
+def _is_readable(media: Media, context: Context) -> bool:
+    return media.modality in context.capabilities.input_modalities and not _has_rejected_format(media, context)
+
+
+def _refuse_format(media: Media, context: Context) -> Media:
+    if media.modality in context.capabilities.input_modalities and _has_rejected_format(media, context):
+        taken = list(context.capabilities.native["image_types"])
+        override = {"native": {"image_types": [*taken, bare_type(media)]}}
+        raise UnsupportedCapabilityError(
+            f"{context.provider}:{context.model} is not known to read {_label(media)}; convert it to one of "
+            f"{', '.join(taken)}, or if it can, pass capabilities={override}"
+        )
+    return media
+
+
 def _as_text(media: Media, context: Context) -> Text | Media:
     if media.data is None or media.modality != "text":
         return media
@@ -49,7 +81,7 @@ def _as_text(media: Media, context: Context) -> Text | Media:
 
 
 def _excused(media: Media, context: Context) -> Text | Media:
-    if media.data != b"" and media.modality in context.capabilities.input_modalities:
+    if media.data != b"" and _is_readable(media, context):
         return media
     why = "it is empty" if media.data == b"" else "this model cannot read that kind of file"
     return Text(f"[{_label(media)} was left out: {why}.]", cache=media.cache)
@@ -72,7 +104,7 @@ def _move_assistant_media(messages: History, context: Context) -> History:
     def take(part: Part, moved: list[Part]) -> Part:
         if not isinstance(part, Media):
             return part
-        readable = part.modality in context.capabilities.input_modalities
+        readable = _is_readable(part, context)
         if readable and context.recall(part) is not None:
             return part
         if readable and part.data:
@@ -102,11 +134,18 @@ def _move_result_media(messages: History, context: Context) -> History:
     return _move_to_user(messages, "tool", take) if _may_have_media(messages) else messages
 
 
+CORRECT_TYPE = Patch.prompt(
+    "prompt.correct-media-type",
+    reason="A type is rejected if it is spelled loosely, as image/jpg, or is not that of the bytes, as with a JPEG "
+    "saved as .png.",
+    apply=_everywhere(_with_true_type),
+    order=100,
+)
 TEXT_MEDIA = Patch.prompt(
     "prompt.text-media-to-text",
     reason="Every model reads text, but few providers take a text file as an attachment.",
     apply=_everywhere(_as_text),
-    order=100,
+    order=105,
 )
 ASSISTANT_MEDIA = Patch.prompt(
     "prompt.assistant-media-to-user",
@@ -121,6 +160,13 @@ UNSUPPORTED_MEDIA = Patch.prompt(
     apply=_everywhere(_excused),
     order=120,
     opt_in=True,
+)
+REFUSE_FORMAT = Patch.prompt(
+    "prompt.refuse-image-format",
+    reason="An image in a format that the provider rejects fails before it is uploaded.",
+    when=When.capable("image_types"),
+    apply=_everywhere(_refuse_format),
+    order=130,
 )
 RESULT_MEDIA = Patch.prompt(
     "prompt.tool-result-media-to-user",

@@ -5,7 +5,7 @@ for what changes the effort, and -5 for what depends on it, all before a gateway
 """
 
 import re
-from functools import partial, reduce
+from functools import partial
 from typing import Any
 
 import attrs
@@ -13,8 +13,10 @@ import attrs
 from llmcore import Cache, Request, ToolDefinition, UnsupportedCapabilityError
 from llmcore.provider import Context, Draft, Patch, Slot, When
 from llmcore_providers.families.gpt import GPT_5_6_ONWARD, GPT_5_ONWARD, O_SERIES
-from llmcore_providers.protocols.openai_chat.patches import send_cache_key
-from llmcore_providers.protocols.openai_schema import object_root, with_array_items
+from llmcore_providers.patches.drafts import send_cache_key, without
+from llmcore_providers.protocols.content import half_day_ttl
+from llmcore_providers.schemas.openai import with_array_items
+from llmcore_providers.schemas.roots import object_root
 
 AT_OPENAI = When.provider("openai", "azure")
 
@@ -23,15 +25,11 @@ _RESPONSES = When.protocol("openai-responses")
 _EITHER = When.protocol("openai-chat", "openai-responses")
 _REASONER = When.id_matches(f"{O_SERIES}|{GPT_5_ONWARD}|gpt-chat-latest")
 _GPT_5 = When.id_matches(r"gpt-5(?!\d|-chat)")
+_NEVER_STOPS = When.id_matches(r"grok-(?!2|4[.-]20.*non-reasoning)|gpt-6-luna|gpt-6\.3-astra")
+_ALWAYS_STOPS = When.id_matches(r"(?:^|[/.:])(?:o1|o3-mini)(?:-|$)|grok-")
 _BREAKPOINTS = When.provider("openai") & When.id_matches(GPT_5_6_ONWARD)
 
-_PENALTIES = ("frequency_penalty", "presence_penalty")
-_SAMPLING = ("temperature", "top_p", *_PENALTIES, "logit_bias", "logprobs", "top_logprobs")
-
-
-def without(draft: Draft[Any], *keys: str) -> Draft[Any]:
-    """The draft without these top-level keys."""
-    return reduce(Draft.remove, keys, draft)
+_SAMPLING = ("temperature", "top_p", "frequency_penalty", "presence_penalty", "logit_bias", "logprobs", "top_logprobs")
 
 
 def _on_chat(context: Context) -> bool:
@@ -90,8 +88,8 @@ def _drop_sampling(draft: Draft[Any], context: Context) -> Draft[Any]:
 
 
 def _drop_stop(draft: Draft[Any], context: Context) -> Draft[Any]:
-    taken = _on_chat(context) and context.capabilities.native.get("stop_sequences", not _reasons(draft, context))
-    return draft if taken else draft.remove("stop")
+    refused = not _on_chat(context) or _NEVER_STOPS.test(context)
+    return draft.remove("stop") if refused or (_reasons(draft, context) and not _ALWAYS_STOPS.test(context)) else draft
 
 
 def _system_role(draft: Draft[Any], context: Context) -> Draft[Any]:
@@ -103,17 +101,7 @@ def _system_role(draft: Draft[Any], context: Context) -> Draft[Any]:
 
 
 def _within_limits(draft: Draft[Any], _: Context) -> Draft[Any]:
-    return (
-        draft.remove("top_k")
-        .rewrite("temperature", using=partial(min, 2))
-        .rewrite("max_output_tokens", using=partial(max, 16))
-        .rewrite("stop", using=lambda stops: stops[:4])
-    )
-
-
-def outlasts_default_cache(ttl: float | None) -> bool:
-    """Whether a cache entry needs OpenAI's longer lifetime, 12 hours, rather than its usual 30 minutes."""
-    return ttl is not None and ttl > 30 * 60
+    return draft.rewrite("max_output_tokens", using=partial(max, 16)).rewrite("stop", using=lambda stops: stops[:4])
 
 
 def _markers_on_request(request: Request, _: Context) -> Request:
@@ -128,8 +116,8 @@ def _cache_options(draft: Draft[Any], context: Context) -> Draft[Any]:
     cache = context.request.cache
     if cache == "none":
         return draft.default(Slot.CACHE, {"prompt_cache_options": {"mode": "explicit"}})
-    if isinstance(cache, Cache) and outlasts_default_cache(cache.ttl) and not _on_chat(context):
-        return draft.default(Slot.CACHE, {"prompt_cache_options": {"ttl": "12h"}})
+    if isinstance(cache, Cache) and (ttl := half_day_ttl(cache.ttl)) and not _on_chat(context):
+        return draft.default(Slot.CACHE, {"prompt_cache_options": ttl})
     return draft
 
 
@@ -196,12 +184,6 @@ OPENAI_PATCHES: tuple[Patch, ...] = (
         apply=_drop_sampling,
     ),
     Patch.target(
-        "target.grok.drop-penalties",
-        reason="Grok models refuse frequency and presence penalties.",
-        when=_CHAT & When.id_matches(r"grok-(?!2)"),
-        apply=lambda draft, _: without(draft, *_PENALTIES),
-    ),
-    Patch.target(
         "target.openai.developer-role",
         reason="OpenAI's reasoning models take instructions from the developer role, and the first ones from the user.",
         when=AT_OPENAI & When.capable("system_role"),
@@ -210,7 +192,7 @@ OPENAI_PATCHES: tuple[Patch, ...] = (
     ),
     Patch.target(
         "target.openai.clamp-tuning",
-        reason="OpenAI takes no top_k, a temperature up to 2, four stop sequences, and on Responses 16 tokens or more.",
+        reason="OpenAI takes at most four stop sequences, and on Responses a limit of 16 tokens or more.",
         when=AT_OPENAI,
         apply=_within_limits,
     ),

@@ -35,11 +35,6 @@ def _clamp(request: Request, context: Context) -> Request:
     return evolve(request, reasoning=evolve(reasoning, effort=_nearest(wanted, offered))) if wanted else request
 
 
-def _temperature_is_fixed(context: Context) -> bool:
-    capabilities = context.capabilities
-    return capabilities.native.get("temperature") is False and "none" not in capabilities.reasoning_efforts
-
-
 SMALL = Patch.request(
     "request.small.lowest-effort",
     reason="A small task, such as a title, gets the lowest effort that the model takes, unless the caller chose one.",
@@ -52,11 +47,4 @@ CLAMP = Patch.request(
     reason="An effort that the model lacks is rejected, so it gets the nearest that it has, or no setting at all.",
     apply=_clamp,
     order=210,
-)
-DROP_TEMPERATURE = Patch.request(
-    "request.drop-temperature",
-    reason="The model rejects a temperature.",
-    when=When("model's temperature is fixed", _temperature_is_fixed),
-    apply=lambda request, _: request if request.temperature is None else evolve(request, temperature=None),
-    order=220,
 )

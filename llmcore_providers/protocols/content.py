@@ -2,9 +2,31 @@
 
 import base64
 import json
+import re
+from typing import Any
 
-from llmcore import JSON, JSONObject, Media, Text, ToolCall, ToolResult, UnsupportedCapabilityError
+from attrs import evolve
+
+from llmcore import JSON, CacheHint, JSONObject, Media, Text, ToolCall, ToolResult, UnsupportedCapabilityError
 from llmcore.provider import Context
+
+_IMAGE_SIGNATURES = {
+    "image/png": rb"\x89PNG",
+    "image/jpeg": rb"\xff\xd8",
+    "image/gif": rb"GIF8",
+    "image/webp": rb"RIFF.{4}WEBP",
+    "image/bmp": rb"BM.{4}\x00{4}",
+    "image/tiff": rb"II\*\x00|MM\x00\*",
+    "image/heic": rb".{4}ftyphei[cx]",
+    "image/avif": rb".{4}ftypavif",
+    "image/svg+xml": rb"\s*<(\?xml|svg|!DOCTYPE svg)",
+}
+_AUDIO_FORMATS = {"mpeg": "mp3", "wave": "wav", "vnd.wave": "wav"}
+
+
+def given(**fields: object) -> dict[str, Any]:
+    """The fields that are not `None`."""
+    return {name: value for name, value in fields.items() if value is not None}
 
 
 def json_text(value: JSON) -> str:
@@ -20,6 +42,43 @@ def base64_text(data: bytes) -> str:
 def media_url(media: Media) -> str:
     """The media's own URL, or else a data URL."""
     return media.url or f"data:{media.media_type};base64,{base64_text(media.data or b'')}"
+
+
+def bare_type(media: Media) -> str:
+    """The media type in lower case, without its parameters."""
+    return media.media_type.partition(";")[0].strip().lower()
+
+
+def media_format(media: Media) -> str:
+    """The format as providers name it, such as `png` or `mp3`."""
+    kind, _, subtype = bare_type(media).partition("/")
+    subtype = subtype.removeprefix("x-")
+    return _AUDIO_FORMATS.get(subtype, subtype) if kind == "audio" else subtype
+
+
+def image_type(data: bytes) -> str | None:
+    """The media type of an image, by its first bytes."""
+    return next((name for name, start in _IMAGE_SIGNATURES.items() if re.match(start, data, re.DOTALL)), None)
+
+
+def hour_ttl(hint: CacheHint) -> dict[str, str]:
+    """The `ttl` of a marker that lasts five minutes, or an hour if that is too short."""
+    return {"ttl": "1h"} if (hint.ttl or 0) > 5 * 60 else {}
+
+
+def half_day_ttl(seconds: float | None) -> dict[str, str]:
+    """The `ttl` of an OpenAI cache entry, which lasts 30 minutes, or 12 hours if that is too short."""
+    return {"ttl": "12h"} if (seconds or 0) > 30 * 60 else {}
+
+
+def cache_control(hint: CacheHint | None) -> dict[str, Any]:
+    """Anthropic's marker, which gateways take too, as the field to add to a block."""
+    return {"cache_control": {"type": "ephemeral", **hour_ttl(hint)}} if hint else {}
+
+
+def cache_breakpoint(hint: CacheHint | None) -> dict[str, Any]:
+    """OpenAI's marker, as the field to add to a part."""
+    return {"prompt_cache_breakpoint": {"mode": "explicit", **half_day_ttl(hint.ttl)}} if hint else {}
 
 
 def arguments_object(call: ToolCall) -> JSONObject:
@@ -39,7 +98,16 @@ def result_text(result: ToolResult) -> str:
     return "\n".join(part.text for part in result_parts(result) if isinstance(part, Text))
 
 
+def failure_in_words(result: ToolResult) -> ToolResult:
+    """The result with its text saying that the tool failed, if it did, for where no field can say so."""
+    if not result.is_error or result_text(result)[:5].lower() == "error":
+        return result
+    first, *rest = result_parts(result)
+    opening = [Text(f"Error: {first.text}")] if isinstance(first, Text) else [Text("Error:"), first]
+    return evolve(result, content=[*opening, *rest])
+
+
 def cannot_carry(media: Media, context: Context) -> UnsupportedCapabilityError:
     """The error for media that the protocol has no way to send, whatever the model could read."""
-    form = "by URL; pass its bytes instead" if media.url else "here"
+    form = "by URL; pass its bytes instead" if media.url else "here; convert it to a format that it takes"
     return UnsupportedCapabilityError(f"the {context.protocol} protocol cannot send {media.media_type} {form}")

@@ -19,6 +19,7 @@ from llmcore import (
 )
 from llmcore_providers.patches.common import COMMON
 from tests.patches.probe import ANSWER, ASK, PNG, TOOL, call, calls, patched, result, results, stamp
+from tests.patches.test_refusals import REFUSALS
 
 
 class Case(NamedTuple):
@@ -76,10 +77,20 @@ CASES = {
         Reasoning("high"),
         lambda request: request.reasoning,
     ),
-    "request.drop-temperature": Case(
+    "request.drop-unsupported-tuning": Case(
         {"temperature": 0.3, "capabilities": {"native": {"temperature": False}}},
         None,
         lambda request: request.temperature,
+    ),
+    "request.clamp-temperature": Case(
+        {"temperature": 1.5, "capabilities": {"native": {"max_temperature": 1}}}, 1, lambda request: request.temperature
+    ),
+    "prompt.correct-media-type": Case(
+        {"messages": [Message.user(evolve(PNG, media_type="image/gif"))]}, [Message.user(PNG)]
+    ),
+    "prompt.end-with-user": Case(
+        {"messages": [ASK, ANSWER], "capabilities": {"native": {"prefill": False}}},
+        [ASK, ANSWER, Message.user("Continue.")],
     ),
     "request.remove-cache-hints": Case({"messages": [Message.user(Text("Hello.", cache=HINT))]}, [ASK]),
     "request.place-cache-markers": Case(
@@ -212,7 +223,7 @@ CASES = {
 
 
 def test_every_patch_of_a_request_has_a_case():
-    assert CASES.keys() == {patch.id for patch in COMMON if patch.phase != "stream"}
+    assert CASES.keys() | REFUSALS.keys() == {patch.id for patch in COMMON if patch.phase != "stream"}
 
 
 @pytest.mark.parametrize("id", CASES)

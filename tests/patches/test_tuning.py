@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from llmcore import Cache, CacheHint, Message, Reasoning, Text, ToolDefinition
-from tests.patches.probe import ANSWER, ASK, TOOL, calls, patched, result, results
+from llmcore_providers.openai import OpenAI
+from tests.patches.probe import ANSWER, ASK, TOOL, calls, patched, prepare, result, results
 
 HOUR = 3600.0
 LOOP = [ASK, ANSWER, ASK, calls("a"), results("a"), calls("b", "c"), results("b", "c")]
@@ -38,9 +39,10 @@ def test_the_callers_effort_beats_small():
     assert patched(reasoning="high", small=True, capabilities=capabilities).reasoning == Reasoning("high")
 
 
-def test_a_temperature_stays_where_reasoning_can_be_turned_off():
-    capabilities = {"reasoning_efforts": ("none", "high"), "native": {"temperature": False}}
-    assert patched(temperature=0.3, capabilities=capabilities).temperature == 0.3
+@pytest.mark.parametrize(("id", "sent"), [("gpt-5.1", 0.3), ("gpt-5.1-codex", None), ("gpt-5", None)])
+def test_a_temperature_stays_where_reasoning_can_be_turned_off(id, sent):
+    assert OpenAI.catalog[id]["native"]["temperature"] is False
+    assert prepare(OpenAI.model(id), prompt="Hello.", temperature=0.3, reasoning="none").body.get("temperature") == sent
 
 
 def markers(**options):

@@ -144,7 +144,7 @@ async def test_an_output_schema_is_closed_and_its_bounds_are_described():
         stops={"type": "array", "items": {"$ref": "#/$defs/Stop"}, "minItems": 1, "description": '{"maxItems":3}'},
         day={"anyOf": [{"type": "string", "format": "date"}, {"type": "null"}]},
     )
-    defined = {"Stop": record(nights={"type": "integer", "description": 'How long.\n\n{"minimum":1}'}) | closed}
+    defined = {"Stop": record(nights={"type": "integer", "description": 'How long. {"minimum":1}'}) | closed}
     assert config == {
         "effort": "low",
         "format": {"type": "json_schema", "schema": expected | closed | {"$defs": defined}},
@@ -171,5 +171,5 @@ async def test_a_schema_that_claude_cannot_enforce_becomes_a_forced_tool(schema)
 
 async def test_tuning_that_has_no_field_is_dropped_in_the_open():
     prepared = await llmcore.prepare(Anthropic.model("claude-haiku-4-5"), "Hi.", seed=0, presence_penalty=1)
-    assert "request.anthropic.drop-unsupported-tuning" in [patch.id for patch in prepared.patch_trace if patch.changed]
+    assert "request.drop-unsupported-tuning" in [patch.id for patch in prepared.patch_trace if patch.changed]
     assert not {"seed", "presence_penalty"} & prepared.body.keys()

@@ -110,7 +110,7 @@ async def test_nova_reads_from_s3():
     [
         (CLAUDE, Media.from_url("s3://bucket/a.png")),
         (NOVA, Media.from_url("https://a.test/a.png")),
-        (NOVA, Media("image/tiff", b"II")),
+        (NOVA, Media("video/avi", b"RIFF")),
     ],
 )
 async def test_media_that_cannot_be_carried_is_refused(id, media):
@@ -138,7 +138,6 @@ async def test_cache_points_are_fitted_to_the_model():
     ("id", "messages", "repaired"),
     [
         (NOVA, [Message.assistant("Hello"), Message.user("Hi")], [("user", "text"), ("assistant", "text")]),
-        (LLAMA, [Message.user("Hi"), Message.assistant("He")], [("assistant", "text"), ("user", "text")]),
         (CLAUDE, [Message.user(PDF)], [("user", "text", "document")]),
         (LLAMA, [*tool_round(), Message.user("More")], [("user", "toolResult"), ("assistant", "text")]),
         (CLAUDE, [*tool_round(), Message.user(["See", PDF])], [("user", "toolResult"), ("assistant", "text")]),
@@ -148,6 +147,13 @@ async def test_turns_are_repaired(id, messages, repaired):
     wanted = str(repaired)[1:-1]
     assert wanted in str(outline(await body(id, *messages)))
     assert wanted not in str(outline(await body(id, *messages, off="prompt.bedrock.repair-turns")))
+
+
+async def test_most_models_need_the_user_last():
+    history = Message.user("Hi"), Message.assistant("He")
+    assert outline(await body(LLAMA, *history))[1:] == [("assistant", "text"), ("user", "text")]
+    assert outline(await body(LLAMA, *history, off="prompt.end-with-user"))[1:] == [("assistant", "text")]
+    assert [outline(await body(id, *history))[-1][0] for id in (NOVA, CLAUDE)] == ["assistant"] * 2
 
 
 async def test_turns_that_a_model_takes_are_left_alone():
@@ -172,17 +178,18 @@ async def test_claude_keeps_its_tools_and_is_told_to_use_none():
 @pytest.mark.parametrize(
     ("id", "options", "patch", "left"),
     [
-        (LLAMA, {"temperature": 1.5, "stop": ["", "x"]}, "drop-unsupported-tuning", {"temperature", "stopSequences"}),
+        (LLAMA, {"temperature": 1.5}, "clamp-temperature", {"temperature"}),
+        (LLAMA, {"stop": ["", "x"]}, "bedrock.drop-empty-stops", {"stopSequences"}),
         ("qwen.qwen3-32b-v1:0", {"stop": "x", "seed": 1, "top_p": 0.5}, "drop-unsupported-tuning", {"topP"}),
         ("xai.grok-4.6", {"temperature": 0.5, "max_tokens": 9}, "drop-unsupported-tuning", {"maxTokens"}),
-        (NOVA, {"reasoning": "high", "max_tokens": 9, "top_p": 0.5}, "nova-high-effort", set()),
+        (NOVA, {"reasoning": "high", "max_tokens": 9, "top_p": 0.5}, "bedrock.nova-high-effort", set()),
     ],
 )
 async def test_tuning_that_is_rejected_is_dropped_or_clamped(id, options, patch, left):
     settings = (await body(id, **options)).get("inferenceConfig", {})
     assert settings.keys() == left
     assert settings.get("temperature", 1) == 1
-    assert settings != (await body(id, **options, off=f"request.bedrock.{patch}"))["inferenceConfig"]
+    assert settings != (await body(id, **options, off=f"request.{patch}"))["inferenceConfig"]
 
 
 async def test_a_failure_is_put_into_words_for_a_model_that_takes_no_status():
@@ -190,5 +197,5 @@ async def test_a_failure_is_put_into_words_for_a_model_that_takes_no_status():
         sent = await body("writer.palmyra-x5-v1:0", *tool_round("No city.", is_error=True), **options)
         return sent["messages"][2]["content"][0]["toolResult"]
 
-    assert await result() == {"toolUseId": "c1", "content": [{"text": "The tool failed."}, {"text": "No city."}]}
+    assert await result() == {"toolUseId": "c1", "content": [{"text": "Error: No city."}]}
     assert (await result(off="prompt.bedrock.errors-as-text"))["status"] == "error"

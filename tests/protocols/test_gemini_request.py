@@ -250,7 +250,7 @@ PATCH_CASES = {
         ["contents", 2, "parts", 0, "functionResponse", "response", "output"],
         '{"a":[{"$ref":"#/x"}]}',
     ),
-    "prompt.gemini.end-with-user": (
+    "prompt.end-with-user": (
         {"model": "gemini-3.6-flash", "messages": [ASK, Message.assistant("Well,")]},
         ["contents", -1, "role"],
         "user",
@@ -261,7 +261,7 @@ PATCH_CASES = {
         ["generationConfig", "thinkingConfig"],
         {"thinkingLevel": "LOW"},
     ),
-    "target.gemini.clamp-ranges": (
+    "target.gemini.clamp-tuning": (
         {"model": "gemini-2.0-flash", "temperature": 3, "max_tokens": 10**6, "seed": 2**32 + 1, "stop": ["x"] * 17},
         ["generationConfig"],
         {"temperature": 2, "maxOutputTokens": 8192, "seed": 1, "stopSequences": ["x"] * 16},

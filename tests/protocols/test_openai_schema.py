@@ -3,7 +3,8 @@
 import pytest
 from jsonschema import Draft202012Validator
 
-from llmcore_providers.protocols.openai_schema import object_root, strict_schema, with_array_items
+from llmcore_providers.schemas.openai import strict_schema, with_array_items
+from llmcore_providers.schemas.roots import object_root
 
 TEXT = {"type": "string"}
 

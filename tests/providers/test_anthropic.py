@@ -78,5 +78,5 @@ async def test_hosted_tools():
 
 
 def test_domains_are_allowed_or_blocked():
-    with pytest.raises(ValueError, match="not both"):
+    with pytest.raises(llmcore.InvalidRequestError, match="not both"):
         Anthropic.tools.web_search(allowed_domains=["a.example"], blocked_domains=["b.example"])

@@ -11,18 +11,21 @@ from llmcore_providers.anthropic import Anthropic
 TIDE = ToolDefinition("tide", "The tide.", {"type": "object"})
 CALL = ToolCall("toolu_1", "tide", {})
 SIGNED = ReasoningPart("Hm.", provider_metadata={"anthropic": {"signature": "c2ln"}})
+UNSIGNED = ReasoningPart("Hm.", provider_metadata={"anthropic": {}})
 FOREIGN = ReasoningPart("Hm.", provider_metadata={"google": {"signature": "c2ln"}})
 RESULT = Message.tool(ToolResult("toolu_1", "tide", "high"))
 HI = Message.user("Hi.")
 SAMPLING = {"temperature": 0.3, "top_p": 0.9, "top_k": 5}
+SAMPLING_PATCHES = ("target.anthropic.drop-sampling", "request.drop-unsupported-tuning")
+MID_TURN = "target.claude.no-thinking-mid-turn"
 
 
 async def body(id="claude-haiku-4-5", provider=Anthropic, **options):
     return (await llmcore.prepare(provider.model(id), **{"messages": [HI], "cache": "none", **options})).body
 
 
-async def with_and_without(patch, **options):
-    return await body(**options), await body(**options, flags={patch: False})
+async def with_and_without(*patches, **options):
+    return await body(**options), await body(**options, flags=dict.fromkeys(patches, False))
 
 
 def sampling(sent):
@@ -83,7 +86,7 @@ async def test_a_model_newer_than_the_catalog_works_at_once():
     ],
 )
 async def test_sampling(options, kept):
-    patched, raw = await with_and_without("target.anthropic.drop-sampling", **SAMPLING | options)
+    patched, raw = await with_and_without(*SAMPLING_PATCHES, **SAMPLING | options)
     assert (sampling(patched), sampling(raw).keys()) == (kept, SAMPLING.keys())
 
 
@@ -92,7 +95,7 @@ async def test_sampling(options, kept):
 )
 async def test_sampling_is_dropped_on_other_hosts_too(host, id):
     provider = llmcore_providers.provider(host).configure(base_url="http://127.0.0.1:9")
-    patched, raw = await with_and_without("target.anthropic.drop-sampling", id=id, provider=provider, **SAMPLING)
+    patched, raw = await with_and_without(*SAMPLING_PATCHES, id=id, provider=provider, **SAMPLING)
     assert ("0.9" in str(patched), "0.3" in str(patched), "top_k" in str(patched)) == (False, False, False)
     assert "0.9" in str(raw)
 
@@ -100,16 +103,19 @@ async def test_sampling_is_dropped_on_other_hosts_too(host, id):
 @pytest.mark.parametrize(
     ("patch", "options"),
     [
-        ("no-thinking-with-forced-tool", {"tool_choice": "required"}),
-        ("no-thinking-mid-turn", {"messages": [HI, Message.assistant(CALL), RESULT]}),
-        ("no-thinking-mid-turn", {"messages": [HI, Message.assistant([FOREIGN, CALL]), RESULT, HI]}),
-        ("no-thinking-mid-turn", {"messages": [HI, Message.assistant(CALL), RESULT, Message.assistant(SIGNED), HI]}),
-        ("no-thinking-mid-turn", {"messages": [HI, Message.assistant("The tide is")]}),
-        ("fit-thinking-budget", {"max_tokens": 1024}),
+        ("request.claude.no-thinking-with-forced-tool", {"tool_choice": "required"}),
+        (MID_TURN, {"messages": [HI, Message.assistant(CALL), RESULT]}),
+        (MID_TURN, {"messages": [HI, Message.assistant([FOREIGN, CALL]), RESULT, HI]}),
+        (MID_TURN, {"messages": [HI, Message.assistant(CALL), RESULT, Message.assistant(SIGNED), HI]}),
+        (MID_TURN, {"messages": [HI, Message.assistant("The tide is")]}),
+        (MID_TURN, {"messages": [HI, Message.assistant(CALL), Message.assistant("Hi."), RESULT]}),
+        (MID_TURN, {"messages": [HI, Message.assistant("The tide is"), Message.system("")]}),
+        (MID_TURN, {"messages": [HI, Message.assistant([UNSIGNED, CALL]), RESULT]}),
+        ("request.claude.fit-thinking-budget", {"max_tokens": 1024}),
     ],
 )
 async def test_a_budget_gives_way_where_it_would_be_rejected(patch, options):
-    patched, raw = await with_and_without(f"request.claude.{patch}", reasoning="low", tools=[TIDE], **options)
+    patched, raw = await with_and_without(patch, reasoning="low", tools=[TIDE], **options)
     assert ("thinking" in patched, "thinking" in raw) == (False, True)
 
 
@@ -123,6 +129,21 @@ async def test_a_budget_gives_way_where_it_would_be_rejected(patch, options):
 )
 async def test_thinking_stays_on_where_it_can(options):
     assert "thinking" in await body(reasoning="low", tools=[TIDE], **options)
+
+
+@pytest.mark.parametrize(
+    ("host", "id"),
+    [
+        ("amazon-bedrock", "us.anthropic.claude-sonnet-4-5-20250929-v1:0"),
+        ("openrouter", "anthropic/claude-sonnet-4.5"),
+        ("litellm", "claude-sonnet-4-5"),
+    ],
+)
+async def test_a_turn_that_goes_on_without_thinking_is_an_ordinary_request_on_any_host(host, id):
+    provider = llmcore_providers.provider(host).configure(base_url="http://127.0.0.1:9")
+    options = {"id": id, "provider": provider, "messages": [HI, Message.assistant(CALL), RESULT], "temperature": 0.3}
+    patched, raw = await with_and_without(MID_TURN, reasoning="high", **options)
+    assert patched == await body(**options) != raw
 
 
 @pytest.mark.parametrize(("asked", "sent"), [(10, 1024), (9000, 1999)])
@@ -145,7 +166,7 @@ async def test_blank_stops_are_dropped():
 async def test_an_image_gets_the_type_of_its_bytes():
     photo = Media("image/png", b"\xff\xd8\xff\xe0")
     messages = [Message.user(photo), Message.assistant(CALL), Message.tool(ToolResult("toolu_1", "tide", photo))]
-    bodies = await with_and_without("prompt.claude.correct-image-type", messages=messages)
+    bodies = await with_and_without("prompt.correct-media-type", messages=messages)
     assert [str(each).count("image/jpeg") for each in bodies] == [2, 0]
 
 
@@ -160,7 +181,7 @@ async def test_the_media_of_a_failure_follows_its_result():
 
 async def test_a_model_that_refuses_prefill_is_asked_to_continue():
     options = {"id": "claude-sonnet-4-6", "messages": [HI, Message.assistant("Well")]}
-    bodies = await with_and_without("prompt.claude.continue-instead-of-prefill", **options)
+    bodies = await with_and_without("prompt.end-with-user", **options)
     assert [each["messages"][-1]["role"] for each in bodies] == ["user", "assistant"]
 
 
@@ -176,12 +197,18 @@ async def schemas(patch, schema):
 
 
 async def test_a_schema_gets_a_plain_object_as_its_root():
-    assert await schemas("schema.claude.flatten-root", {}) == {"type": "object"}
+    assert await schemas("schema.claude.object-root", {}) == {"type": "object"}
     branches = [{"properties": {"id": {"type": "integer"}}}, {"properties": {"name": {"type": "string"}}}]
-    flat = await schemas("schema.claude.flatten-root", {"oneOf": branches})
+    flat = await schemas("schema.claude.object-root", {"oneOf": branches})
     assert flat.keys() == {"type", "properties", "description"}
     assert flat["properties"] == {"id": {"type": "integer"}, "name": {"type": "string"}}
     assert "oneOf" in flat["description"]
+
+
+async def test_alternatives_behind_references_keep_their_parameters():
+    by_id = {"properties": {"id": {"type": "integer"}}, "required": ["id"]}
+    flat = await schemas("schema.claude.object-root", {"anyOf": [{"$ref": "#/$defs/ById"}], "$defs": {"ById": by_id}})
+    assert (flat["properties"], flat["required"]) == (by_id["properties"], ["id"])
 
 
 async def test_an_odd_parameter_name_keeps_its_meaning():

@@ -6,8 +6,9 @@ import llmcore
 from llmcore import Cache, Message, Reasoning, ReasoningPart, ToolDefinition
 from llmcore_providers.azure import Azure
 from llmcore_providers.openai import OpenAI
+from llmcore_providers.patches.common import COMMON
 from llmcore_providers.patches.openai import OPENAI_PATCHES
-from llmcore_providers.protocols.openai_responses.patches import RESPONSES_PATCHES
+from llmcore_providers.protocols.openai_responses.patches import PATCHES as RESPONSES_PATCHES
 from llmcore_providers.xai import XAI
 
 GPT_4, GPT_5, GPT_5_6 = (OpenAI.model(id) for id in ("gpt-4.1", "gpt-5", "gpt-5.6"))
@@ -46,10 +47,10 @@ CASES = [
     ("target.drop-stop", OpenAI.chat("o3"), {"stop": "."}, "stop", None, ["."]),
     ("target.drop-stop", OpenAI.chat("gpt-6-luna"), {"stop": ".", "reasoning": "none"}, "stop", None, ["."]),
     ("target.drop-stop", XAI.chat("grok-4.3"), {"stop": ".", "reasoning": "none"}, "stop", None, ["."]),
-    ("target.grok.drop-penalties", XAI.chat("grok-4.3"), {"presence_penalty": 1}, "presence_penalty", None, 1),
-    ("target.openai-responses.drop-tuning", GPT_4, {"seed": 1}, "seed", None, 1),
+    ("request.drop-unsupported-tuning", XAI.chat("grok-4.3"), {"presence_penalty": 1}, "presence_penalty", None, 1),
+    ("request.drop-unsupported-tuning", GPT_4, {"seed": 1}, "seed", None, 1),
     ("target.openai.clamp-tuning", GPT_4, {"max_tokens": 1}, "max_output_tokens", 16, 1),
-    ("target.openai.clamp-tuning", GPT_4, {"temperature": 3}, "temperature", 2, 3),
+    ("request.clamp-temperature", GPT_4, {"temperature": 3}, "temperature", 2, 3),
     ("target.openai.clamp-tuning", OpenAI.chat("gpt-4.1"), {"stop": list("abcde")}, "stop.-1", "d", "e"),
     (
         "target.openai.instructions-as-input",
@@ -102,7 +103,7 @@ CASES = [
         "k",
         None,
     ),
-    ("target.openai.clamp-tuning", OpenAI.chat("gpt-4.1"), {"temperature": 3}, "temperature", 2, 3),
+    ("request.clamp-temperature", OpenAI.chat("gpt-4.1"), {"temperature": 3}, "temperature", 2, 3),
     (
         "schema.openai.object-root",
         GPT_4,
@@ -151,7 +152,9 @@ async def test_patch(case):
 
 
 def test_every_patch_has_a_case():
-    assert {patch.id for patch in (*OPENAI_PATCHES, *RESPONSES_PATCHES)} == {case[0] for case in CASES}
+    assert {patch.id for patch in (*OPENAI_PATCHES, *RESPONSES_PATCHES)} == {case[0] for case in CASES} - {
+        patch.id for patch in COMMON
+    }
 
 
 @pytest.mark.parametrize(

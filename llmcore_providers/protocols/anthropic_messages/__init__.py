@@ -1,10 +1,11 @@
 """Anthropic's Messages API: `POST /messages`. Experimental."""
 
 from llmcore.provider import Merge, Protocol, Slot
-from llmcore_providers.families.claude import output_schema
+from llmcore_providers.families.facts import Facts
 from llmcore_providers.patches.claude import CLAUDE_PATCHES
 from llmcore_providers.patches.common import COMMON
 from llmcore_providers.protocols.failures import classify
+from llmcore_providers.schemas.claude import output_schema
 
 from .lower import lower
 from .native import MessagesBody, MessagesEvent
@@ -28,5 +29,12 @@ ANTHROPIC_MESSAGES: Protocol[MessagesBody] = Protocol(
     step=MessageReader.step,
     classify=classify,
     patches=(*COMMON, *CLAUDE_PATCHES, *PATCHES),
-    capabilities={"native": {"tool_result_media": ("image", "pdf")}},
+    capabilities={
+        "native": Facts(
+            tool_result_media=("image", "pdf"),
+            seed=False,
+            frequency_penalty=False,
+            presence_penalty=False,
+        )
+    },
 )

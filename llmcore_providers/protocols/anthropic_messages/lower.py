@@ -21,14 +21,22 @@ from llmcore import (
     ToolResult,
 )
 from llmcore.provider import Context, Fragment, Slot
-from llmcore_providers.families.claude import default_max_tokens, output_schema, thinking_fields
-from llmcore_providers.protocols.content import arguments_object, base64_text, cannot_carry, result_parts
+from llmcore_providers.families.claude import default_max_tokens, thinking_fields
+from llmcore_providers.protocols.content import (
+    arguments_object,
+    bare_type,
+    base64_text,
+    cache_control,
+    cannot_carry,
+    given,
+    result_parts,
+)
+from llmcore_providers.schemas.claude import output_schema
 
 Object = dict[str, Any]
 
 # The later version, 2026-10-21, only takes things away, such as sampling parameters.
 _API_VERSION = "2023-06-01"
-_SHORT_TTL = 300
 _MEDIA_BLOCKS = {
     "image/gif": "image",
     "image/jpeg": "image",
@@ -70,10 +78,7 @@ def lower(request: Request, context: Context) -> Iterator[Fragment]:
 
 
 def _marked(block: Object, hint: CacheHint | None) -> Object:
-    if hint is None:
-        return block
-    lifetime = {"ttl": "1h"} if (hint.ttl or 0) > _SHORT_TTL else {}
-    return {**block, "cache_control": {"type": "ephemeral", **lifetime}}
+    return block | cache_control(hint) if hint else block
 
 
 def _tool(tool: ToolDefinition | HostedTool) -> Object:
@@ -129,7 +134,7 @@ def _text(part: Text, context: Context) -> Object:
 
 
 def _media(media: Media, context: Context) -> Object:
-    media_type = media.media_type.partition(";")[0].strip().lower()
+    media_type = bare_type(media)
     if media_type not in _MEDIA_BLOCKS:
         raise cannot_carry(media, context)
     block: Object = {"type": _MEDIA_BLOCKS[media_type]}
@@ -170,9 +175,7 @@ def _tool_result(result: ToolResult, context: Context) -> Object:
 
 def _without_nulls(content: JSON) -> JSON:
     """Results come with null in fields that a request does not have."""
-    if not isinstance(content, dict):
-        return content
-    return {key: value for key, value in content.items() if value is not None}
+    return given(**content) if isinstance(content, dict) else content
 
 
 def _hosted(part: HostedToolCall | HostedToolResult, context: Context) -> Object | None:

@@ -2,19 +2,11 @@
 
 from typing import Any
 
-from attrs import evolve
-
-from llmcore import HostedToolResult, Message, Part, ReasoningPart, Request
+from llmcore import HostedToolResult, Message, Part, ReasoningPart
 from llmcore.provider import Context, Draft, Patch, Slot, When
 from llmcore_providers.patches.editing import History, with_parts
 
 _HERE = When.protocol("anthropic-messages")
-
-
-def _drop_unsupported_tuning(request: Request, _: Context) -> Request:
-    if request.seed is request.frequency_penalty is request.presence_penalty is None:
-        return request
-    return evolve(request, seed=None, frequency_penalty=None, presence_penalty=None)
 
 
 def _is_fallback(part: Part) -> bool:
@@ -47,12 +39,6 @@ def _reuse_container(draft: Draft[Any], context: Context) -> Draft[Any]:
 
 
 PATCHES = (
-    Patch.request(
-        "request.anthropic.drop-unsupported-tuning",
-        reason="The Messages API has no seed and no penalties.",
-        when=_HERE,
-        apply=_drop_unsupported_tuning,
-    ),
     Patch.prompt(
         "prompt.anthropic.drop-declined-thinking",
         reason="When another model took over a turn, the thinking of the one that declined cannot be sent back.",

@@ -18,14 +18,21 @@ from llmcore import (
     ToolResult,
 )
 from llmcore.provider import Context
-from llmcore_providers.protocols.content import arguments_object, base64_text, cannot_carry, result_parts
+from llmcore_providers.protocols.content import (
+    arguments_object,
+    base64_text,
+    cannot_carry,
+    hour_ttl,
+    media_format,
+    result_parts,
+)
 
 from . import native
 
 _OFFICE = "vnd.openxmlformats-officedocument"
 # By modality: the kind of block, and its format for each media subtype.
 _MEDIA = {
-    "image": ("image", {"png": "png", "jpeg": "jpeg", "jpg": "jpeg", "gif": "gif", "webp": "webp"}),
+    "image": ("image", {name: name for name in ("png", "jpeg", "gif", "webp")}),
     "text": ("document", {"plain": "txt", "csv": "csv", "html": "html", "markdown": "md"}),
     "pdf": (
         "document",
@@ -40,16 +47,15 @@ _MEDIA = {
     "audio": (
         "audio",
         {name: name for name in ("aac", "flac", "m4a", "mp3", "mp4", "ogg", "opus", "pcm", "wav", "webm")}
-        | {"mpeg": "mp3", "wave": "wav", "matroska": "mka"},
+        | {"matroska": "mka"},
     ),
 }
-_DEFAULT_TTL = 300
 _LONGEST_NAME = 180
 
 
 def cache_point(hint: CacheHint) -> native.CachePoint:
-    """A marker that lasts five minutes, or an hour if that is too short."""
-    return {"type": "default", "ttl": "1h"} if (hint.ttl or 0) > _DEFAULT_TTL else {"type": "default"}
+    """The entry that ends a cached prefix."""
+    return cast(native.CachePoint, {"type": "default", **hour_ttl(hint)})
 
 
 class BlockWriter:
@@ -85,14 +91,14 @@ class BlockWriter:
 
     def _result(self, result: ToolResult) -> native.ToolResultBlock:
         content = [block for part in result_parts(result) if (block := self._block(part))]
-        block: native.ToolResultBlock = {"toolUseId": result.id, "content": content}
+        spelled: native.ToolResultBlock = {"toolUseId": result.id, "content": content}
         if result.is_error:
-            block["status"] = "error"
-        return block
+            spelled["status"] = "error"
+        return spelled
 
     def _media(self, media: Media) -> native.ContentBlock:
         kind, formats = _MEDIA[media.modality]
-        subtype = media.media_type.partition(";")[0].partition("/")[2].strip().lower().removeprefix("x-")
+        subtype = media_format(media)
         in_s3 = media.url and media.url.startswith("s3://") and self._context.capabilities.native.get("s3_media")
         if subtype not in formats or (media.url and not in_s3):
             raise cannot_carry(media, self._context)

@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterator, Sequence
 
 from llmcore import JSON, HostedTool, JSONObject, Message, OutputSchema, Request, ToolChoice, ToolDefinition
 from llmcore.provider import Context, Fragment, Slot
-from llmcore_providers.families.claude import default_max_tokens, output_schema, thinking_fields
-from llmcore_providers.protocols.content import json_text
+from llmcore_providers.families.claude import default_max_tokens, thinking_fields
+from llmcore_providers.protocols.content import given, json_text
+from llmcore_providers.schemas.claude import output_schema
 
 from . import native
 from .blocks import BlockWriter, cache_point
@@ -76,14 +77,13 @@ def _turns(messages: Sequence[Message], writer: BlockWriter) -> list[native.Turn
 
 def _generation(request: Request, context: Context) -> Iterator[Fragment]:
     facts = context.capabilities.native
-    settings = {
-        "maxTokens": default_max_tokens(request, context) if facts.get("thinking") else request.max_tokens,
-        "temperature": request.temperature,
-        "topP": request.top_p,
-        "stopSequences": list(request.stop) if request.stop else None,
-    }
-    given = {name: value for name, value in settings.items() if value is not None}
-    yield Fragment(Slot.GENERATION, {"inferenceConfig": given or None})
+    settings = given(
+        maxTokens=default_max_tokens(request, context) if facts.get("thinking") else request.max_tokens,
+        temperature=request.temperature,
+        topP=request.top_p,
+        stopSequences=list(request.stop) if request.stop else None,
+    )
+    yield Fragment(Slot.GENERATION, {"inferenceConfig": settings or None})
     if request.top_k is not None and (spell := _TOP_K_FIELDS.get(facts.get("top_k_field", ""))):
         yield Fragment(Slot.GENERATION, {MODEL_FIELDS: spell(request.top_k)})
 

@@ -10,7 +10,8 @@ from llmcore import HostedToolCall, HostedToolResult, Media, Message, Part, Requ
 from llmcore.provider import Context, Draft, Patch, Slot, When
 from llmcore_providers.families.claude import IS_CLAUDE
 from llmcore_providers.patches.editing import History, map_parts
-from llmcore_providers.protocols.content import result_parts
+from llmcore_providers.patches.tuning import without_settings
+from llmcore_providers.protocols.content import failure_in_words
 
 from . import native
 from .lower import MODEL_FIELDS, tool_list
@@ -18,24 +19,13 @@ from .lower import MODEL_FIELDS, tool_list
 _PLACEHOLDER_TOOL = ToolDefinition("unavailable", "No tool is available now. Never call this.", {"properties": {}})
 
 
-def _without(request: Request, *names: str) -> Request:
-    unset: dict[str, Any] = {name: None for name in names if getattr(request, name) is not None}
-    return evolve(request, **unset) if unset else request
-
-
-def _drop_unsupported(request: Request, context: Context) -> Request:
-    facts = context.capabilities.native
-    request = _without(request, "seed", "frequency_penalty", "presence_penalty", *facts.get("rejects", ()))
-    if not facts.get("top_k_field"):
-        request = _without(request, "top_k")
-    if request.stop and not all(request.stop):
-        request = evolve(request, stop=tuple(filter(None, request.stop)) or None)
-    return evolve(request, temperature=1) if (request.temperature or 0) > 1 else request
+def _drop_empty_stops(request: Request, _: Context) -> Request:
+    return request if all(request.stop or ()) else evolve(request, stop=tuple(filter(None, request.stop or ())) or None)
 
 
 def _unbound_high_effort(request: Request, _: Context) -> Request:
     high = request.reasoning and request.reasoning.effort == "high"
-    return _without(request, "max_tokens", "temperature", "top_p", "top_k") if high else request
+    return without_settings(request, "max_tokens", "temperature", "top_p", "top_k") if high else request
 
 
 def _repair_turns(messages: History, context: Context) -> History:
@@ -55,8 +45,6 @@ def _repair_turns(messages: History, context: Context) -> History:
             if not has_text and any(map(_is_document, message.content)):
                 message, has_text = evolve(message, content=("See the attached document.", *message.content)), True
             repaired.append(message)
-    if repaired and repaired[-1].role == "assistant" and not facts.get("assistant_last"):
-        repaired.append(Message.user("Continue."))
     return tuple(repaired)
 
 
@@ -76,7 +64,7 @@ def _unless_hosted(part: Part) -> Part | None:
 def _error_as_text(part: Part) -> Part:
     if not (isinstance(part, ToolResult) and part.is_error):
         return part
-    return evolve(part, content=(Text("The tool failed."), *result_parts(part)), is_error=False)
+    return evolve(failure_in_words(part), is_error=False)
 
 
 def _keep_tools(draft: Draft[native.Body], context: Context) -> Draft[native.Body]:
@@ -125,60 +113,59 @@ def _unsigned(block: native.ContentBlock) -> native.ContentBlock:
     return {"reasoningContent": {"reasoningText": {"text": reasoning["text"]}}} if reasoning else block
 
 
-_CONVERSE = When.protocol("bedrock-converse")
+_HERE = When.protocol("bedrock-converse")
 
 PATCHES: tuple[Patch, ...] = (
     Patch.request(
-        "request.bedrock.drop-unsupported-tuning",
-        reason="Converse has no seed or penalties and no temperature above 1, and many models reject more settings.",
-        when=_CONVERSE,
-        apply=_drop_unsupported,
-        order=500,
+        "request.bedrock.drop-empty-stops",
+        reason="Converse rejects an empty stop sequence.",
+        when=_HERE,
+        apply=_drop_empty_stops,
     ),
     Patch.request(
         "request.bedrock.nova-high-effort",
         reason="At high effort, Nova rejects a token limit and sampling settings.",
-        when=_CONVERSE & When.id_includes("amazon.nova"),
+        when=_HERE & When.id_includes("amazon.nova"),
         apply=_unbound_high_effort,
         order=500,
     ),
     Patch.prompt(
         "prompt.bedrock.drop-nova-hosted-tools",
         reason="Only the Nova models that have hosted tools can read their calls and results.",
-        when=_CONVERSE & ~When.capable("hosted_tools"),
+        when=_HERE & ~When.capable("hosted_tools"),
         apply=lambda messages, _: map_parts(messages, _unless_hosted),
     ),
     Patch.prompt(
         "prompt.bedrock.errors-as-text",
         reason="Writer's models reject the status of a tool result, so its text says that it is an error.",
-        when=_CONVERSE & When.id_includes("writer."),
+        when=_HERE & When.id_includes("writer."),
         apply=lambda messages, _: map_parts(messages, _error_as_text),
         order=500,
     ),
     Patch.prompt(
         "prompt.bedrock.repair-turns",
-        reason="Most models need the user first and last, some need tool results alone, and a document needs text.",
-        when=_CONVERSE,
+        reason="Most models need the user first, some need tool results alone, and a document needs text.",
+        when=_HERE,
         apply=_repair_turns,
         order=600,
     ),
     Patch.target(
         "tools.bedrock.keep-tools-for-history",
         reason="Converse rejects a history with tool calls unless a tool is declared, and has no choice of none.",
-        when=_CONVERSE,
+        when=_HERE,
         apply=_keep_tools,
     ),
     Patch.target(
         "target.bedrock.fit-cache-points",
         reason="A cache point cannot follow most documents or Nova's tools, and lasts an hour on newer Claude only.",
-        when=_CONVERSE & When.capable("caching"),
+        when=_HERE & When.capable("caching"),
         apply=_fit_cache_points,
         order=10,
     ),
     Patch.target(
         "target.bedrock.drop-reasoning-signatures",
         reason="These models reject a signature on their reasoning.",
-        when=_CONVERSE & When.id_matches(r"\b(openai|qwen|minimax|moonshot(ai)?|deepseek)\."),
+        when=_HERE & When.id_matches(r"\b(openai|qwen|minimax|moonshot(ai)?|deepseek)\."),
         apply=lambda draft, _: _rewrite_turns(draft, lambda blocks: list(map(_unsigned, blocks))),
     ),
 )

@@ -1,27 +1,24 @@
 """Google's `streamGenerateContent`, on the Gemini API and on Vertex AI. Experimental."""
 
 from llmcore.provider import Merge, Protocol, Slot
+from llmcore_providers.families.facts import Facts
 from llmcore_providers.patches.common import COMMON
 from llmcore_providers.protocols.failures import classify
+from llmcore_providers.schemas.gemini import accepts_output_schema
 
 from .framing import GeminiFramer
 from .lower import lower, path
 from .native import GeminiBody, GeminiChunk
-from .options import GeminiOptions, lower_options
 from .patches import PATCHES, SANITIZE_JSON_SCHEMA
-from .schema import accepts_output_schema
 from .stream import GeminiStream
-from .tools import GoogleTools
 
-__all__ = [
-    "GEMINI",
-    "SANITIZE_JSON_SCHEMA",
-    "GeminiBody",
-    "GeminiChunk",
-    "GeminiOptions",
-    "GoogleTools",
-    "lower_options",
-]
+__all__ = ["GEMINI", "SANITIZE_JSON_SCHEMA", "GeminiBody", "GeminiChunk"]
+
+_FACTS = Facts(
+    max_temperature=2,
+    tool_name_pattern="[a-zA-Z_][a-zA-Z0-9_.:-]{0,127}",
+    image_types=[f"image/{name}" for name in ("png", "jpeg", "webp", "heic", "heif", "gif", "bmp", "tiff", "avif")],
+)
 
 GEMINI: Protocol[GeminiBody] = Protocol(
     id="gemini",
@@ -38,6 +35,6 @@ GEMINI: Protocol[GeminiBody] = Protocol(
     flush=GeminiStream.flush,
     classify=classify,
     patches=(*COMMON, *PATCHES),
-    capabilities={"streamed_tool_input": False, "caching": "implicit"},
+    capabilities={"streamed_tool_input": False, "caching": "implicit", "native": _FACTS},
 )
 """The `gemini` protocol."""

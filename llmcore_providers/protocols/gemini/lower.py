@@ -1,6 +1,5 @@
 """Spelling a request as the body of `streamGenerateContent`."""
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, cast
 
@@ -8,7 +7,6 @@ import llmcore
 from llmcore import (
     HostedToolCall,
     HostedToolResult,
-    InvalidRequestError,
     Media,
     Message,
     Reasoning,
@@ -22,13 +20,12 @@ from llmcore import (
     UnsupportedCapabilityError,
 )
 from llmcore.provider import Context, Fragment, ShapeError, Slot, checker, path_segment
-from llmcore_providers.protocols.content import arguments_object, base64_text, result_text
+from llmcore_providers.protocols.content import arguments_object, base64_text, given, result_text
+from llmcore_providers.schemas.gemini import output_schema
 
 from .native import Content, FunctionCallingConfig, FunctionDeclaration, FunctionResponse, Part, ThinkingConfig, Tool
-from .schema import output_schema
 
 _BUDGETS = {"none": 0, "minimal": 128, "low": 2048, "medium": 8192, "high": 24576, "xhigh": 32768, "max": 32768}
-_FUNCTION_NAME = re.compile(r"[a-zA-Z_][a-zA-Z0-9_.:-]{0,127}")
 _RESULT_MEDIA_TYPES = ("image/png", "image/jpeg", "image/webp", "application/pdf")
 
 
@@ -90,7 +87,7 @@ def thinks(config: ThinkingConfig, context: Context) -> bool:
     """Whether the model thinks under this config. Vertex AI refuses `includeThoughts` if it does not."""
     if "thinkingBudget" in config:
         return config["thinkingBudget"] != 0 or "none" not in context.capabilities.reasoning_efforts
-    by_default = context.capabilities.native.get("thinks_by_default", True)
+    by_default = context.capabilities.native.get("reasons_by_default", True)
     return "thinkingLevel" in config or bool(context.capabilities.reasoning_summaries and by_default)
 
 
@@ -109,8 +106,8 @@ def signature_of(part: llmcore.Part, context: Context) -> str | None:
 
 
 def _generation_config(slot: Slot, **settings: Any) -> Iterator[Fragment]:
-    if given := {name: value for name, value in settings.items() if value is not None}:
-        yield Fragment(slot, {"generationConfig": given})
+    if config := given(**settings):
+        yield Fragment(slot, {"generationConfig": config})
 
 
 def _contents(messages: Iterable[Message], context: Context) -> Iterator[Content]:
@@ -195,11 +192,6 @@ def _tools(request: Request, context: Context) -> list[Tool]:
 
 
 def _declaration(tool: ToolDefinition) -> FunctionDeclaration:
-    if not _FUNCTION_NAME.fullmatch(tool.name):
-        raise InvalidRequestError(
-            f"Gemini refuses the tool name {tool.name!r}: it must start with a letter or _, and have at most 128 "
-            "letters, digits and any of _.:-"
-        )
     return {"name": tool.name, "description": tool.description, "parametersJsonSchema": dict(tool.input_schema)}
 
 

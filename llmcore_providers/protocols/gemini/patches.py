@@ -7,12 +7,13 @@ import attrs
 
 from llmcore import HostedToolCall, HostedToolResult, JSONObject, Message, Part, Reasoning, ToolResult
 from llmcore.provider import Context, Draft, Patch, Slot, When
+from llmcore_providers.families.gemini import WITHOUT_PENALTIES
 from llmcore_providers.patches.editing import History, map_parts, with_parts
 from llmcore_providers.protocols.content import json_text
+from llmcore_providers.schemas.gemini import openapi_tool_schema, tool_schema
 
 from .lower import continuation_token, signature_of, thinking, thinks
 from .native import GeminiBody
-from .schema import openapi_tool_schema, tool_schema
 
 GeminiDraft: TypeAlias = Draft[GeminiBody]
 
@@ -86,10 +87,6 @@ def _quote_references(messages: History, _: Context) -> History:
     )
 
 
-def _end_with_user(messages: History, _: Context) -> History:
-    return (*messages, Message.user("Continue.")) if messages and messages[-1].role == "assistant" else messages
-
-
 def _show_thoughts(draft: GeminiDraft, context: Context) -> GeminiDraft:
     if not thinks(draft.get(*_THINKING) or {}, context):
         return draft
@@ -106,7 +103,6 @@ def _think_least(draft: GeminiDraft, context: Context) -> GeminiDraft:
 def _clamp(draft: GeminiDraft, context: Context) -> GeminiDraft:
     capabilities = context.capabilities
     clamps: dict[str, Callable[[Any], Any]] = {
-        "temperature": lambda temperature: min(temperature, 2),
         "maxOutputTokens": lambda tokens: min(tokens, capabilities.max_output_tokens or tokens),
         "stopSequences": lambda stops: stops[:_MAX_STOP_SEQUENCES],
         "seed": lambda seed: (seed + 2**31) % 2**32 - 2**31,
@@ -166,13 +162,6 @@ PATCHES = (
         apply=_quote_references,
         order=_AFTER_REPAIR,
     ),
-    Patch.prompt(
-        "prompt.gemini.end-with-user",
-        reason="Gemini 3.5 Flash-Lite, 3.6 and later refuse a conversation that ends with the model's turn.",
-        when=_HERE & When.capable("refuses_prefill"),
-        apply=_end_with_user,
-        order=_AFTER_REPAIR,
-    ),
     Patch.target(
         "target.gemini.continuation-token",
         reason="The token of a paused answer tells Gemini where to go on from.",
@@ -193,8 +182,8 @@ PATCHES = (
         order=1,
     ),
     Patch.target(
-        "target.gemini.clamp-ranges",
-        reason="Gemini refuses a temperature, token limit, thinking budget, seed or number of stops out of its range.",
+        "target.gemini.clamp-tuning",
+        reason="Gemini refuses a token limit, thinking budget, seed or number of stops out of its range.",
         when=_HERE,
         apply=_clamp,
         order=2,
@@ -202,7 +191,7 @@ PATCHES = (
     Patch.target(
         "target.gemini.drop-penalties",
         reason="The Gemini API refuses frequency and presence penalties, and so do newer models on Vertex AI.",
-        when=_HERE & (When.provider("google") | When.capable("refuses_penalties")),
+        when=_HERE & (When.provider("google") | When.id_matches(WITHOUT_PENALTIES)),
         apply=_drop_penalties,
     ),
     Patch.target(

@@ -1,6 +1,7 @@
 """OpenAI's Chat Completions, which most hosts speak in a dialect of their own. Experimental."""
 
 from llmcore.provider import Merge, Protocol, Slot
+from llmcore_providers.families.facts import Facts
 from llmcore_providers.patches.common import COMMON
 from llmcore_providers.protocols.failures import classify
 
@@ -34,5 +35,5 @@ OPENAI_CHAT: Protocol[ChatBody] = Protocol(
     step=ChatReader.step,
     classify=classify,
     patches=(*COMMON, *PATCHES),
-    capabilities={"native": {"system_messages": True}},
+    capabilities={"native": Facts(system_messages=True)},
 )

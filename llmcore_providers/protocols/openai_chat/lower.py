@@ -1,6 +1,5 @@
 """Spelling a portable request as a Chat body."""
 
-import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -8,7 +7,6 @@ from llmcore import (
     CacheHint,
     Media,
     Message,
-    OutputSchema,
     Request,
     Text,
     ToolCall,
@@ -20,17 +18,20 @@ from llmcore.provider import Context, Fragment, Slot
 from llmcore_providers.protocols.content import (
     arguments_object,
     base64_text,
+    cache_breakpoint,
+    cache_control,
     cannot_carry,
+    failure_in_words,
     json_text,
+    media_format,
     media_url,
     result_text,
 )
-from llmcore_providers.protocols.openai_schema import strict_schema
+from llmcore_providers.schemas.openai import output_format
 
 from .reasoning import replayed
 
 _SETTINGS = ("max_tokens", "temperature", "top_p", "top_k", "seed", "frequency_penalty", "presence_penalty")
-_AUDIO_FORMATS = {"mpeg": "mp3", "wave": "wav", "vnd.wave": "wav", "mp4": "m4a"}
 
 
 def lower(request: Request, context: Context) -> Iterator[Fragment]:
@@ -47,7 +48,8 @@ def lower(request: Request, context: Context) -> Iterator[Fragment]:
     if request.reasoning:
         yield Fragment(Slot.REASONING, {"reasoning_effort": request.reasoning.effort})
     if request.output:
-        yield Fragment(Slot.RESPONSE_FORMAT, {"response_format": _response_format(request.output)})
+        response_format = {"type": "json_schema", "json_schema": output_format(request.output)}
+        yield Fragment(Slot.RESPONSE_FORMAT, {"response_format": response_format})
 
 
 def _messages(message: Message, context: Context) -> list[dict[str, Any]]:
@@ -95,10 +97,7 @@ def _extra_content(holder: Message | ToolCall, context: Context) -> dict[str, An
 def _result(result: ToolResult, context: Context) -> dict[str, Any]:
     if result.media:
         raise cannot_carry(result.media[0], context)
-    text = result_text(result)
-    # There is no field to say that a tool failed.
-    if result.is_error and text[:5].lower() != "error":
-        text = f"Error: {text}"
+    text = result_text(failure_in_words(result))
     return {"role": "tool", "tool_call_id": result.id, "content": _prose([Text(text, cache=result.cache)], context)}
 
 
@@ -127,22 +126,19 @@ def _media(media: Media, context: Context) -> dict[str, Any]:
                 "file": {"filename": media.filename or "document.pdf", "file_data": media_url(media)},
             }
         case "audio" if media.data is not None:
-            subtype = media.media_type.partition(";")[0].partition("/")[2].strip().lower().removeprefix("x-")
-            format = _AUDIO_FORMATS.get(subtype, subtype)
+            format = "m4a" if media_format(media) == "mp4" else media_format(media)
             if format in ("wav", "mp3") or facts.get("any_audio_format"):
                 return {"type": "input_audio", "input_audio": {"data": base64_text(media.data), "format": format}}
     raise cannot_carry(media, context)
 
 
 def _marker(hint: CacheHint | None, context: Context, *, on_content: bool = True) -> dict[str, Any]:
-    """OpenAI has breakpoints of its own, on content alone. Every other host takes Anthropic's markers."""
+    """Anthropic's marker, unless the host has OpenAI's breakpoints, which go on content alone."""
     if hint is None:
         return {}
-    minutes = (hint.ttl or 0) / 60
-    if context.provider not in ("openai", "azure"):
-        return {"cache_control": {"type": "ephemeral"} | ({"ttl": "1h"} if minutes > 5 else {})}
-    spelled = {"mode": "explicit"} | ({"ttl": "12h"} if minutes > 30 else {})
-    return {"prompt_cache_breakpoint": spelled} if on_content else {}
+    if not context.capabilities.native.get("cache_breakpoints"):
+        return cache_control(hint)
+    return cache_breakpoint(hint) if on_content else {}
 
 
 def _tools(request: Request, context: Context) -> Iterator[Fragment]:
@@ -160,10 +156,3 @@ def _tools(request: Request, context: Context) -> Iterator[Fragment]:
         named = {"type": "function", "function": {"name": choice.name}} if isinstance(choice, ToolChoice) else None
         yield Fragment(Slot.TOOLS, {"tools": tools})
         yield Fragment(Slot.TOOL_CHOICE, {"tool_choice": named or choice})
-
-
-def _response_format(output: OutputSchema) -> dict[str, Any]:
-    strict = strict_schema(output.schema)
-    name = re.sub(r"[^A-Za-z0-9_-]", "_", output.name)[:64] or "output"
-    json_schema = {"name": name, "schema": strict or dict(output.schema), "strict": strict is not None}
-    return {"type": "json_schema", "json_schema": json_schema}

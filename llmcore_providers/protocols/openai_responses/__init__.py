@@ -1,12 +1,13 @@
 """OpenAI's Responses protocol: `POST /responses`. Experimental."""
 
 from llmcore.provider import Merge, Protocol, Slot
+from llmcore_providers.families.facts import Facts
 from llmcore_providers.patches.common import COMMON
 from llmcore_providers.protocols.failures import classify
 
 from .lower import lower
 from .native import ResponsesBody, ResponsesEvent
-from .patches import RESPONSES_PATCHES
+from .patches import PATCHES
 from .stream import ResponsesState, parse, step
 
 __all__ = ["OPENAI_RESPONSES", "ResponsesBody", "ResponsesEvent"]
@@ -25,7 +26,9 @@ OPENAI_RESPONSES: Protocol[ResponsesBody] = Protocol(
     initial=ResponsesState,
     step=step,
     classify=classify,
-    patches=(*COMMON, *RESPONSES_PATCHES),
-    capabilities={"native": {"system_messages": True}},
+    patches=(*COMMON, *PATCHES),
+    capabilities={
+        "native": Facts(system_messages=True, top_k=False, seed=False, frequency_penalty=False, presence_penalty=False)
+    },
 )
 """The whole history goes with every request, so nothing needs to be stored on the server."""

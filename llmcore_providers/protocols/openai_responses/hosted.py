@@ -5,7 +5,6 @@ the call and what came of it.
 """
 
 import base64
-import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -20,6 +19,7 @@ from llmcore import (
     TurnEvent,
 )
 from llmcore.provider import Context
+from llmcore_providers.protocols.content import image_type
 
 _ENVELOPE = frozenset({"type", "id", "call_id", "status", "created_by", "fingerprint", "encrypted_content"})
 _OUTCOME = frozenset({"results", "result", "outputs", "output", "tools", "sources", "error"})
@@ -45,13 +45,6 @@ _INPUT_FIELDS = {
     "compaction": ("encrypted_content",),
     "current_time_reminder": ("current_time",),
     "reasoning_deadline": ("deadline", "reason"),
-}
-_IMAGE_SIGNATURES = {
-    "image/png": rb"\x89PNG",
-    "image/jpeg": rb"\xff\xd8",
-    "image/gif": rb"GIF8",
-    "image/webp": rb"(?s)RIFF....WEBP",
-    "image/svg+xml": rb"\s*<",
 }
 
 
@@ -100,5 +93,5 @@ def _image(item: JSONObject, context: Context) -> Media | None:
         data = base64.b64decode(item.get("result") or "")
     except ValueError:
         return None
-    media_type = next((name for name, start in _IMAGE_SIGNATURES.items() if re.match(start, data)), None)
+    media_type = image_type(data)
     return Media(media_type, data, provider_metadata=context.stamp(id=item.get("id"))) if media_type else None

@@ -20,21 +20,24 @@ from llmcore import (
     ToolResult,
 )
 from llmcore.provider import Context, Fragment, Slot
-from llmcore_providers.patches.openai import outlasts_default_cache
 from llmcore_providers.protocols.content import (
     arguments_object,
     base64_text,
+    cache_breakpoint,
     cannot_carry,
+    failure_in_words,
+    given,
     json_text,
+    media_format,
     media_url,
     result_parts,
     result_text,
 )
-from llmcore_providers.protocols.openai_schema import output_format
+from llmcore_providers.schemas.openai import output_format
 
 Item: TypeAlias = dict[str, Any]
 
-_AUDIO_TYPES = {"audio/mp3": "audio/mpeg", "audio/x-wav": "audio/wav", "audio/wave": "audio/wav"}
+_AUDIO_TYPES = {"mp3": "audio/mpeg", "wav": "audio/wav"}
 
 
 def lower(request: Request, context: Context) -> Iterator[Fragment]:
@@ -53,17 +56,13 @@ def lower(request: Request, context: Context) -> Iterator[Fragment]:
     yield Fragment(Slot.GENERATION, _generation(request))
     if reasoning := request.reasoning:
         summary = None if reasoning.summary == "none" or reasoning.effort == "none" else reasoning.summary
-        yield Fragment(Slot.REASONING, {"reasoning": _given(effort=reasoning.effort, summary=summary) or None})
+        yield Fragment(Slot.REASONING, {"reasoning": given(effort=reasoning.effort, summary=summary) or None})
     if context.capabilities.encrypted_reasoning:
         yield Fragment(Slot.EXTENSIONS, {"include": ["reasoning.encrypted_content"]})
     if request.output:
         yield Fragment(
             Slot.RESPONSE_FORMAT, {"text": {"format": {"type": "json_schema", **output_format(request.output)}}}
         )
-
-
-def _given(**fields: object) -> Item:
-    return {key: value for key, value in fields.items() if value is not None}
 
 
 def _generation(request: Request) -> Item:
@@ -83,7 +82,7 @@ def _generation(request: Request) -> Item:
 def _tool(tool: ToolDefinition | HostedTool) -> Item:
     if isinstance(tool, HostedTool):
         return dict(tool.config)
-    return _given(type="function", name=tool.name, description=tool.description, parameters=dict(tool.input_schema))
+    return given(type="function", name=tool.name, description=tool.description, parameters=dict(tool.input_schema))
 
 
 def _tool_choice(request: Request) -> str | Item | None:
@@ -109,32 +108,23 @@ def _history(messages: Iterable[Message], context: Context) -> Iterator[Item]:
                 assert isinstance(result, ToolResult)
                 output = _output(result, context)
                 caller = callers.get(result.id)
-                yield _given(type="function_call_output", call_id=result.id, output=output, caller=caller)
+                yield given(type="function_call_output", call_id=result.id, output=output, caller=caller)
         else:
             yield _message(message.role, message.content, context)
 
 
 def _message(role: str, content: Iterable[Part], context: Context) -> Item:
-    parts = [_marked(_part(part, context), part) for part in content if isinstance(part, Text | Media)]
+    parts = [_part(part, context) | cache_breakpoint(part.cache) for part in content if isinstance(part, Text | Media)]
     return {"type": "message", "role": role, "content": parts}
 
 
 def _output(result: ToolResult, context: Context) -> str | list[Item]:
-    parts, text = result_parts(result), result_text(result)
-    if result.is_error and text[:5].lower() != "error":  # There is no field to say that a tool failed.
-        parts, text = (Text("Error:"), *parts), f"Error: {text}"
+    result = failure_in_words(result)
     # Where there are markers, the form must not depend on them, because they move as the history grows.
     if not result.media and context.capabilities.caching != "markers":
-        return text
-    *earlier, last = (_part(part, context) for part in parts)
-    return [*earlier, _marked(last, result)]
-
-
-def _marked(native: Item, part: Text | Media | ToolResult) -> Item:
-    if part.cache is None:
-        return native
-    ttl = "12h" if outlasts_default_cache(part.cache.ttl) else None
-    return {**native, "prompt_cache_breakpoint": _given(mode="explicit", ttl=ttl)}
+        return result_text(result)
+    *earlier, last = (_part(part, context) for part in result_parts(result))
+    return [*earlier, last | cache_breakpoint(result.cache)]
 
 
 def _part(part: Text | Media, context: Context) -> Item:
@@ -144,7 +134,7 @@ def _part(part: Text | Media, context: Context) -> Item:
         case "image", _:
             return {"type": "input_image", "image_url": media_url(part)}
         case "audio", bytes(data):
-            media_type = _AUDIO_TYPES.get(part.media_type, part.media_type)
+            media_type = _AUDIO_TYPES.get(media_format(part), part.media_type)
             return {"type": "input_audio", "audio_url": f"data:{media_type};base64,{base64_text(data)}"}
         case (("pdf" | "text"), None):
             return {"type": "input_file", "file_url": part.url}
@@ -166,7 +156,7 @@ def _assistant(message: Message, context: Context) -> Iterator[Item]:
         if isinstance(part, Text):
             yield _said(part.text, id if after_reasoning else None, _typed(kept, "phase", str))
         elif isinstance(part, ToolCall):
-            yield _given(
+            yield given(
                 type="function_call",
                 id=id if after_reasoning else None,
                 call_id=part.id,
@@ -189,9 +179,9 @@ def _assistant(message: Message, context: Context) -> Iterator[Item]:
 
 def _said(text: str, id: str | None, phase: str | None) -> Item:
     if id is None:
-        return _given(type="message", role="assistant", content=text, phase=phase)
+        return given(type="message", role="assistant", content=text, phase=phase)
     content = [{"type": "output_text", "text": text, "annotations": []}]
-    return _given(type="message", role="assistant", id=id, status="completed", content=content, phase=phase)
+    return given(type="message", role="assistant", id=id, status="completed", content=content, phase=phase)
 
 
 def _typed(data: Item, key: str, kind: type) -> Any:

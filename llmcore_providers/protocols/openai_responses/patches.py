@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from llmcore.provider import Context, Draft, Patch, Slot, When
-from llmcore_providers.patches.openai import AT_OPENAI, DROP_STOP, without
+from llmcore_providers.patches.openai import AT_OPENAI, DROP_STOP
 
 from .lower import Item
 
@@ -97,14 +97,8 @@ def _instructions_as_input(draft: Draft[Any], _: Context) -> Draft[Any]:
     return draft.remove("instructions").rewrite("input", using=lambda items: [message, *items])
 
 
-RESPONSES_PATCHES: tuple[Patch, ...] = (
+PATCHES: tuple[Patch, ...] = (
     DROP_STOP,
-    Patch.target(
-        "target.openai-responses.drop-tuning",
-        reason="Responses has no top_k, seed or penalties.",
-        when=_HERE,
-        apply=lambda draft, _: without(draft, "top_k", "seed", "frequency_penalty", "presence_penalty"),
-    ),
     Patch.target(
         "tools.openai.strict-false",
         reason="Responses makes a function strict unless told not to, which turns optional parameters into required.",

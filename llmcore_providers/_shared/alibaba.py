@@ -4,7 +4,8 @@ from typing import Any, TypedDict
 
 from llmcore import Reasoning
 from llmcore.provider import Context, Correction
-from llmcore_providers.families.open_models import OPEN_MODELS, SWITCH, reasons
+from llmcore_providers.families.facts import SWITCH, facts, reasons
+from llmcore_providers.families.open_models import OPEN_MODELS
 
 
 class AlibabaOptions(TypedDict, total=False):
@@ -36,5 +37,5 @@ CORRECTIONS = (
     Correction("^qwen3-max(?!.*thinking)", {"reasoning_efforts": SWITCH}),
     Correction("thinking|qwq|qvq|deepseek-r1", {"forced_tools": False}),
     Correction(r"^qwen(3(\.\d+)?)?-(coder-|vl-)?(max|plus|flash)", {"caching": "markers"}, "openai-chat"),
-    Correction("", {"native": {"video_parts": True}}),
+    facts("", video_parts=True),
 )

@@ -1,12 +1,14 @@
-"""The request options and hosted tools that Anthropic's own API and Vertex AI's share."""
+"""The options and hosted tools that Anthropic's own API and Vertex AI's share."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, TypedDict
 
-from llmcore import JSON, HostedTool, JSONObject
+from llmcore import JSON, HostedTool, InvalidRequestError, JSONObject
 from llmcore.provider import Context, Fragment, Slot
+from llmcore_providers.protocols.anthropic_messages.blocks import without
+from llmcore_providers.protocols.content import given
 
-from .blocks import without
+from .arguments import listed
 
 
 class MessagesOptions(TypedDict, total=False):
@@ -104,12 +106,10 @@ class AnthropicTools:
 
 def _domains(allowed: Sequence[str] | None, blocked: Sequence[str] | None) -> dict[str, JSON]:
     if allowed is not None and blocked is not None:
-        raise ValueError("pass allowed_domains or blocked_domains, not both")
-    key, domains = ("blocked_domains", blocked) if allowed is None else ("allowed_domains", allowed)
-    return {} if domains is None else {key: [domains] if isinstance(domains, str) else list(domains)}
+        raise InvalidRequestError("pass allowed_domains or blocked_domains, not both", stage="options")
+    return given(allowed_domains=listed(allowed), blocked_domains=listed(blocked))
 
 
 def _tool(name: str, version: str, /, **settings: JSON) -> HostedTool:
-    given = {key: value for key, value in settings.items() if value is not None}
-    config = {"type": f"{name}_{version}", "name": name, **given}
+    config = {"type": f"{name}_{version}", "name": name, **given(**settings)}
     return HostedTool(name, ("anthropic", "google-vertex-anthropic"), "anthropic-messages", config)

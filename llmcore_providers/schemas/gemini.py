@@ -1,37 +1,36 @@
 """JSON Schema as Gemini takes it.
 
-Answers and arguments are still checked against the original, so no rewrite here changes the type of a value. A
-constraint that has to go moves into the description, where the model can read it.
+No rewrite here changes the type of a value. A constraint that has to go moves into the description.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, TypeAlias
 
 from llmcore import JSON, JSONObject
-from llmcore_providers.patches.schemas import map_subschemas
 from llmcore_providers.protocols.content import json_text
+
+from .walking import COMBINATORS, DEFINITIONS, TYPE_NAMES, map_subschemas, rewritten, types_of
 
 Schema: TypeAlias = dict[str, Any]
 
-_NESTED = ("items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "allOf")
-_TYPED_BY = ("type", "$ref", "anyOf", "oneOf", "allOf")
-_TYPE_NAMES = {str: "string", bool: "boolean", int: "integer", float: "number", type(None): "null"}
+_NESTED = ("items", "prefixItems", "additionalProperties", *COMBINATORS)
+_TYPED_BY = ("type", "$ref", *COMBINATORS)
 
 
 def tool_schema(schema: JSONObject) -> Schema:
     """A tool's input schema for `parametersJsonSchema`."""
-    return {"type": "object", **_rewritten(schema, _common)}
+    return {"type": "object", **rewritten(schema, _common)}
 
 
 def openapi_tool_schema(schema: JSONObject) -> Schema:
     """A tool's input schema for a gateway, which passes it on in Gemini's narrower `parameters` field."""
-    return _rewritten(tool_schema(schema), _for_openapi)
+    return rewritten(tool_schema(schema), _for_openapi)
 
 
 def output_schema(schema: JSONObject) -> Schema:
     """An output schema for `responseJsonSchema`."""
-    return _rewritten(schema, lambda node: _for_output(_common(node)))
+    return rewritten(schema, lambda node: _for_output(_common(node)))
 
 
 def accepts_output_schema(schema: JSONObject) -> bool:
@@ -39,7 +38,7 @@ def accepts_output_schema(schema: JSONObject) -> bool:
     if _has_intersection(schema):
         return False
     targets = {"#": dict(schema)}
-    for section in ("$defs", "definitions"):
+    for section in DEFINITIONS:
         targets |= {f"#/{section}/{name}": target for name, target in _members(schema, section).items()}
     try:
         TopologicalSorter({ref: list(_required_refs(target)) for ref, target in targets.items()}).prepare()
@@ -75,16 +74,6 @@ def _required(node: Schema) -> list[str]:
     return [name for name in names if isinstance(name, str)] if isinstance(names, list) else []
 
 
-def _rewritten(node: JSONObject, rewrite: Callable[[Schema], Schema]) -> Schema:
-    """Apply `rewrite`, which may change its argument, to a copy of every schema within, innermost first."""
-    return rewrite(map_subschemas(node, lambda child: _rewritten(child, rewrite)))
-
-
-def _may_be(node: Schema, kind: str) -> bool:
-    named = node.get("type")
-    return kind in named if isinstance(named, list) else named == kind
-
-
 def _describe(node: Schema, keyword: str, label: str) -> None:
     note = f"{label}: {json_text(node.pop(keyword))}"
     node["description"] = f"{node['description']}\n{note}" if node.get("description") else note
@@ -96,16 +85,16 @@ def _common(node: Schema) -> Schema:
         node["enum"] = [node.pop("const")]
     if isinstance(node.get("enum"), list):
         kinds = set(map(type, node["enum"]))
-        if len(kinds) == 1 and kinds <= _TYPE_NAMES.keys():
-            node.setdefault("type", _TYPE_NAMES[next(iter(kinds))])
+        if len(kinds) == 1 and kinds <= TYPE_NAMES.keys():
+            node.setdefault("type", TYPE_NAMES[next(iter(kinds))])
         if not kinds <= {str, int, float}:
             _describe(node, "enum", "One of")
-    if "type" in node and not _may_be(node, "object"):
+    if "type" in node and "object" not in types_of(node):
         node.pop("properties", None)
         node.pop("required", None)
     if "required" in node:
         node["required"] = [name for name in _required(node) if name in _members(node, "properties")]
-    if _may_be(node, "array") and "prefixItems" not in node:
+    if "array" in types_of(node) and "prefixItems" not in node:
         node.setdefault("items", {})
     return node
 
@@ -128,7 +117,7 @@ def _for_openapi(node: Schema) -> Schema:
         node.setdefault("type", "object")
     elif not node.get("required"):
         node.pop("required", None)
-    if _may_be(node, "array"):
+    if "array" in types_of(node):
         items = node.get("items")
         if members := (items if isinstance(items, list) else node.get("prefixItems")):
             items = items if isinstance(items, dict) and items else {"anyOf": members}

@@ -5,6 +5,9 @@ from typing import Any, Literal, TypedDict
 
 from llmcore import HostedTool, InvalidRequestError, JSONObject
 from llmcore.provider import Context, Fragment, Slot
+from llmcore_providers.protocols.content import given
+
+from .arguments import listed
 
 
 class _ResponsesOnly(TypedDict, total=False):
@@ -60,13 +63,7 @@ def lower_options(options: JSONObject, context: Context) -> Iterator[Fragment]:
 
 def hosted_tool(name: str, providers: Sequence[str], **settings: object) -> HostedTool:
     """A hosted tool of the Responses protocol, with the settings that are not `None`."""
-    given = {key: value for key, value in settings.items() if value is not None}
-    return HostedTool(name, providers, "openai-responses", {"type": name, **given})
-
-
-def listed(names: str | Sequence[str] | None) -> list[str] | None:
-    """One name or several, as a list."""
-    return None if names is None else [names] if isinstance(names, str) else list(names)
+    return HostedTool(name, providers, "openai-responses", given(type=name, **settings))
 
 
 _PROVIDERS = ("openai", "azure")
@@ -119,8 +116,9 @@ class OpenAITools:
         memory_limit: Literal["1g", "4g", "16g", "64g"] | None = None,
     ) -> HostedTool:
         """Run Python in the container with this id, or else in a new one with these files and this much memory."""
-        settings = {"file_ids": listed(file_ids), "memory_limit": memory_limit}
-        given = {name: value for name, value in settings.items() if value is not None}
-        if container and given:
-            raise InvalidRequestError(f"{' and '.join(given)} cannot be set for an existing container", stage="options")
-        return hosted_tool("code_interpreter", _PROVIDERS, container=container or {"type": "auto", **given})
+        settings = given(file_ids=listed(file_ids), memory_limit=memory_limit)
+        if container and settings:
+            raise InvalidRequestError(
+                f"{' and '.join(settings)} cannot be set for an existing container", stage="options"
+            )
+        return hosted_tool("code_interpreter", _PROVIDERS, container=container or {"type": "auto", **settings})

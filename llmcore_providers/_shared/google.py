@@ -1,12 +1,13 @@
-"""The request options that the Gemini API and Vertex AI share."""
+"""The options and hosted tools that the Gemini API and Vertex AI share."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypedDict
 
-from llmcore import InvalidRequestError, JSONObject
+from llmcore import HostedTool, InvalidRequestError, JSONObject
 from llmcore.provider import Context, Fragment, Slot
+from llmcore_providers.protocols.gemini.native import SafetySetting
 
-from .native import SafetySetting
+from .arguments import listed
 
 
 class GeminiOptions(TypedDict, total=False):
@@ -51,3 +52,26 @@ def lower_options(options: JSONObject, context: Context) -> Iterator[Fragment]:
         for key in reversed(_PLACES.get(name, name).split(".")):
             value = {key: value}
         yield Fragment(Slot.EXTENSIONS, value)
+
+
+class GoogleTools:
+    """Tools that Google runs, on the Gemini API and on Vertex AI. Beside function tools they need Gemini 3."""
+
+    def google_search(self, *, exclude_domains: Sequence[str] = ()) -> HostedTool:
+        """Search the web. The sources come back as citations. Only Vertex AI takes `exclude_domains`."""
+        if not exclude_domains:
+            return _hosted("google_search", {"googleSearch": {}})
+        domains = listed(exclude_domains)
+        return HostedTool("google_search", ("google-vertex",), "gemini", {"googleSearch": {"excludeDomains": domains}})
+
+    def url_context(self) -> HostedTool:
+        """Read the pages whose URLs are in the prompt."""
+        return _hosted("url_context", {"urlContext": {}})
+
+    def code_execution(self) -> HostedTool:
+        """Write Python and run it in Google's sandbox."""
+        return _hosted("code_execution", {"codeExecution": {}})
+
+
+def _hosted(name: str, config: JSONObject) -> HostedTool:
+    return HostedTool(name, ("google", "google-vertex"), "gemini", config)

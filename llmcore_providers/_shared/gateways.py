@@ -2,10 +2,11 @@
 
 from llmcore.provider import Correction, Patch
 from llmcore_providers.families.claude import CLAUDE
+from llmcore_providers.families.facts import LEVELS, facts
 from llmcore_providers.families.gemini import GEMINI_MODELS
 from llmcore_providers.families.gpt import GPT
 from llmcore_providers.families.grok import GROK
-from llmcore_providers.families.open_models import LEVELS, OPEN_MODELS
+from llmcore_providers.families.open_models import OPEN_MODELS
 from llmcore_providers.patches.claude import CLAUDE_PATCHES
 from llmcore_providers.patches.openai import OPENAI_PATCHES
 from llmcore_providers.protocols.gemini import SANITIZE_JSON_SCHEMA
@@ -17,8 +18,8 @@ EVERY_FAMILY: tuple[Correction, ...] = (
     *CLAUDE,
     *GEMINI_MODELS,
     # A gateway moves a later system message to the front for these, which changes its meaning and loses the cache.
-    Correction("claude|gemini", {"native": {"system_messages": False}}, "openai-chat"),
-    Correction("claude|gemini", {"native": {"system_messages": False}}, "openai-responses"),
+    facts("claude|gemini", "openai-chat", system_messages=False),
+    facts("claude|gemini", "openai-responses", system_messages=False),
     # Only Messages can say how these stop thinking.
     Correction(r"claude-sonnet-(5[.-][5-9]|latest)", {"reasoning_efforts": (*LEVELS, "xhigh", "max")}, "openai-chat"),
 )

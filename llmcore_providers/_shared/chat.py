@@ -7,7 +7,8 @@ from typing import TypedDict
 from llmcore import InvalidRequestError
 from llmcore.provider import Correction, Model
 from llmcore_providers.catalog import Catalog
-from llmcore_providers.families.open_models import LEVELS, OPEN_MODELS
+from llmcore_providers.families.facts import LEVELS, facts
+from llmcore_providers.families.open_models import OPEN_MODELS
 
 
 class ChatOptions(TypedDict, total=False):
@@ -29,8 +30,8 @@ class LevelledCatalog(Catalog):
     """The catalog of a host that takes an effort for every model that reasons, whatever its family."""
 
     def __getitem__(self, id: str) -> Mapping[str, object]:
-        facts = super().__getitem__(id)
-        return {**facts, "reasoning_efforts": LEVELS} if facts.get("reasoning") else facts
+        listed = super().__getitem__(id)
+        return {"reasoning_efforts": LEVELS, **listed} if listed.get("reasoning") else listed
 
 
 LOCAL_SERVER: tuple[Correction, ...] = (
@@ -38,7 +39,7 @@ LOCAL_SERVER: tuple[Correction, ...] = (
     # A schema becomes a grammar for the whole reply, which works for any model but leaves no way to call a tool.
     Correction("", {"structured_output": True, "structured_output_with_tools": False}),
     # The chat template is the model's own, and many reject a system message anywhere but first.
-    Correction("", {"native": {"system_messages": False}}),
+    facts("", system_messages=False),
 )
 
 

@@ -4,15 +4,15 @@ from collections import Counter
 from collections.abc import Mapping
 
 from llmcore import JSON, JSONObject
-from llmcore_providers.protocols.content import json_text
 
-_DEFINITIONS = ("$defs", "definitions")
+from .walking import DEFINITIONS, described, types_of
+
 _KEPT = {"type", "title", "description", "required", "enum", "const", "$ref"}
 _KEPT_VALUES = {
     "minItems": (0, 1),
     "format": ("date-time", "time", "date", "duration", "email", "hostname", "uri", "ipv4", "ipv6", "uuid"),
 }
-_IGNORED = {"$schema", "$id", "$comment", "additionalProperties", "discriminator", *_DEFINITIONS}
+_IGNORED = {"$schema", "$id", "$comment", "additionalProperties", "discriminator", *DEFINITIONS}
 _BRANCHES = {"anyOf": "anyOf", "oneOf": "anyOf", "allOf": "allOf"}
 _SHAPING = {"type", "enum", "const", "$ref", *_BRANCHES}
 _LIMITS = {"optional": 24, "union": 16}
@@ -37,11 +37,6 @@ def output_schema(schema: JSONObject) -> dict[str, JSON] | None:
     return rewritten | rewriter.definitions
 
 
-def described(schema: JSONObject, keywords: JSONObject) -> dict[str, JSON]:
-    """The schema with these keywords told to the model in its description."""
-    return {**schema, "description": f"{schema.get('description', '')}\n\n{json_text(keywords)}".lstrip()}
-
-
 class _Rewriter:
     def __init__(self, root: JSONObject) -> None:
         self.definitions: dict[str, dict[str, JSON]] = {}
@@ -54,7 +49,7 @@ class _Rewriter:
             raise _Inexpressible
         if any(isinstance(value, dict | list) for value in (*schema.get("enum", ()), schema.get("const"))):
             raise _Inexpressible
-        types = schema["type"] if isinstance(schema.get("type"), list) else [schema.get("type")]
+        types = types_of(schema)
         self.counts["union"] += len(types) > 1 or "anyOf" in schema or "oneOf" in schema
 
         kept = self._object(schema) if "object" in types else {}
@@ -70,7 +65,7 @@ class _Rewriter:
                 kept[key] = value
             elif key not in kept and key not in _IGNORED:
                 refused[key] = value
-        return described(kept, refused) if refused else kept
+        return described(kept, refused)
 
     def _object(self, schema: JSONObject) -> dict[str, JSON]:
         properties, others = schema.get("properties", {}), schema.get("additionalProperties", True)
@@ -88,7 +83,7 @@ class _Rewriter:
         section, _, name = reference.removeprefix("#/").partition("/")
         if name in self.definitions.get(section, ()):
             return
-        if section not in _DEFINITIONS or reference in self._entered:
+        if section not in DEFINITIONS or reference in self._entered:
             raise _Inexpressible
         self._entered.add(reference)
         definition = self.rewrite(self._root.get(section, {}).get(name))

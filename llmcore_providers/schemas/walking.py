@@ -1,0 +1,71 @@
+"""Finding one's way in a JSON Schema."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+from urllib.parse import unquote
+
+from llmcore import JSON, JSONObject
+from llmcore_providers.protocols.content import json_text
+
+COMBINATORS = ("allOf", "anyOf", "oneOf")
+DEFINITIONS = ("$defs", "definitions")
+TYPE_NAMES = {str: "string", bool: "boolean", int: "integer", float: "number", type(None): "null"}
+
+_NAMED_SCHEMAS = ("properties", "patternProperties", "dependentSchemas", *DEFINITIONS)
+_SCHEMAS = (
+    *("items", "prefixItems", "additionalItems", "unevaluatedItems", "contains"),
+    *("additionalProperties", "unevaluatedProperties", "propertyNames"),
+    *(*COMBINATORS, "not", "if", "then", "else"),
+)
+
+
+def map_subschemas(schema: JSONObject, change: Callable[[dict[str, Any]], JSON]) -> dict[str, Any]:
+    """A copy with `change` applied to the schemas directly inside. Booleans, and data such as a `default`, stay."""
+
+    def changed(value: JSON) -> JSON:
+        if isinstance(value, list | tuple):
+            return [changed(item) for item in value]
+        return change(value) if isinstance(value, dict) else value
+
+    copy = dict(schema)
+    for key, value in schema.items():
+        if key in _SCHEMAS:
+            copy[key] = changed(value)
+        elif key in _NAMED_SCHEMAS and isinstance(value, dict):
+            copy[key] = {name: changed(item) for name, item in value.items()}
+    return copy
+
+
+def rewritten(schema: JSONObject, rewrite: Callable[[dict[str, Any]], dict[str, Any]]) -> dict[str, Any]:
+    """Apply `rewrite`, which may change its argument, to a copy of every schema within, innermost first."""
+    return rewrite(map_subschemas(schema, lambda child: rewritten(child, rewrite)))
+
+
+def types_of(schema: JSONObject) -> list[JSON]:
+    """The types that the schema names, whether it names none, one or several."""
+    named = schema.get("type", [])
+    return list(named) if isinstance(named, list | tuple) else [named]
+
+
+def resolve(reference: object, root: JSONObject) -> JSONObject | None:
+    """The schema inside `root` that a `$ref` points to, if there is one."""
+    if not (isinstance(reference, str) and reference.startswith("#/")):
+        return None
+    found: JSON = root
+    for step in unquote(reference).split("/")[1:]:
+        if isinstance(found, list):
+            found = {str(index): item for index, item in enumerate(found)}
+        found = found.get(step.replace("~1", "/").replace("~0", "~")) if isinstance(found, Mapping) else None
+    return found if isinstance(found, Mapping) else None
+
+
+def dereferenced(schema: JSONObject, root: JSONObject) -> JSONObject:
+    """The schema with what its own `$ref` points to in place of it."""
+    target = resolve(schema.get("$ref"), root)
+    return schema if target is None else {**target, **{key: value for key, value in schema.items() if key != "$ref"}}
+
+
+def described(schema: JSONObject, keywords: JSONObject) -> dict[str, Any]:
+    """The schema with these keywords, which the provider refuses, told to the model in its description."""
+    note = {"description": f"{schema.get('description', '')} {json_text(keywords)}".lstrip()} if keywords else {}
+    return {**schema, **note}
