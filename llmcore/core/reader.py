@@ -207,3 +207,4 @@ class ResponseReader:
         error.stage = error.stage or ("response" if self._no_stream else "stream")
         error.status, error.request_id = self.status, self.request_id
         self.failure, self.done = error, True
+        self._framer = self._protocol.framing()  # The old one may hold 64 MiB, for as long as the error is kept.

@@ -12,7 +12,7 @@ import pytest
 import llmcore
 from llmcore_providers.openai_compatible import OpenAICompatible
 from tests.support.server import KEY, Reply, failing, serving
-from tests.support.wire import Says, bedrock_converse, wire
+from tests.support.wire import Calls, Says, bedrock_converse, wire
 
 CHAT = "openai-chat"
 TWICE = llmcore.Retry(2, initial_delay=0.001)
@@ -77,6 +77,14 @@ async def test_a_traceback_with_variables(echo):
     async with serving(ECHOES[echo](CHAT)) as server:
         error = await error_from(server.model(CHAT))
     assert KEY not in "".join(traceback.TracebackException.from_exception(error, capture_locals=True).format())
+
+
+async def test_a_key_in_the_headers_of_an_earlier_turn(protocol):
+    first = Reply(wire(protocol).frames(Calls("a", "f", [])), headers={"x-request-id": KEY})
+    async with serving(first, failing(protocol, "invalid")) as server:
+        error = await error_from(server.model(protocol))
+    assert error.progress.turns[0].request_id == "[redacted]"
+    assert_hidden(KEY, error)
 
 
 def noted(error):

@@ -63,6 +63,11 @@ async def test_a_terminal_event_in_the_middle_of_arguments(protocol):
     await error_from(protocol, Reply([*up_to(b"Os", frames), frames[-1]]), TransportError)
 
 
+async def test_a_terminal_event_in_the_middle_of_a_block():
+    first, rest = halfway("anthropic-messages")
+    assert said(await error_from("anthropic-messages", Reply([*first, rest[-1]]), TransportError)) == "Hello"
+
+
 @pytest.mark.parametrize("name", ["MALFORMED_FRAME", "WRONG_TYPE_FRAME"])
 async def test_a_bad_frame(protocol, name):
     first, rest = halfway(protocol)
@@ -226,8 +231,9 @@ async def test_memory_is_bounded(compressed):
     reply = Reply(itertools.chain([start], itertools.repeat(more)), headers=GZIP if compressed else None)
     tracemalloc.start()
     try:
-        await error_from("gemini", reply, InvalidProviderOutputError, "64 MiB")
-        assert tracemalloc.get_traced_memory()[1] < 100 * 2**20
+        error = await error_from("gemini", reply, InvalidProviderOutputError)
+        kept, peak = tracemalloc.get_traced_memory()
+        assert ("64 MiB" in error.message, kept < 10 * 2**20, peak < 100 * 2**20) == (True, True, True)
     finally:
         tracemalloc.stop()
 

@@ -44,6 +44,7 @@ class _OpenBlock:
     native: dict[str, Any]
     text_start: int
     call_id: str | None = None
+    implied: bool = False
     streamed_input: bool = False
     hosted_input: TextBuffer = field(factory=TextBuffer)
     citations: list[JSON] = field(factory=list)
@@ -76,7 +77,8 @@ class MessageReader(EventWriter):
                 self._update_message(event.get("delta") or MessageChanges(), event.get("usage"))
             case "message_stop":
                 self.terminal = True
-                if not self.stopped:
+                # With no reason given, a block that is still open shows that a gateway ended a cut stream.
+                if not self.stopped and all(block.implied for block in self._blocks.values()):
                     self.stop("stop", None)
             case "error":
                 raise StreamError(event)
@@ -177,7 +179,9 @@ class MessageReader(EventWriter):
             raise InvalidProviderOutputError("the provider sent arguments for a tool call that it had not started")
         if delta_type in ("text_delta", "thinking_delta"):
             kind = delta_type.removesuffix("_delta")
-            return self._start_block(index, {"type": kind, kind: ""})
+            block = self._start_block(index, {"type": kind, kind: ""})
+            block.implied = True
+            return block
         return _OpenBlock("", {}, 0)
 
     def _add_text(self, index: int, text: str) -> None:
