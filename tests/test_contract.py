@@ -42,7 +42,7 @@ ANSWERS = {
     "tool-call": Answer("tool-calls", (168, 29), inputs=({"city": "Paris"},)),
     "parallel-tool-calls": Answer("tool-calls", (181, 60), inputs=({"city": "Paris"}, {"city": "Oslo"})),
     "partial-tool-call": Answer("length", (168, 19)),
-    "malformed-arguments": Answer("tool-calls", (168, 19), inputs=('{"city":',)),
+    "completed-at-the-limit": Answer("length", (168, 19)),
     "tool-result": Answer("stop", (218, 9), "Sunny, 23 degrees."),
 }
 FAILURES = {
@@ -55,7 +55,7 @@ FAILURES = {
     "response-failed": Failure(llmcore.ProviderResponseError, True, "The model is overloaded.", "Hello"),
     "malformed-frame": Failure(llmcore.InvalidProviderOutputError, False, "malformed", "Hello"),
 }
-ON_EVERY_PROTOCOL = {*ANSWERS, *FAILURES} - {"malformed-arguments", "response-failed"}
+ON_EVERY_PROTOCOL = {*ANSWERS, *FAILURES} - {"completed-at-the-limit", "response-failed"}
 
 SYSTEM, PROMPT = "Answer in one sentence.", "What is the capital of France?"
 TEXT_BODIES = {
