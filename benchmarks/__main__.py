@@ -4,11 +4,12 @@ import argparse
 import json
 import os
 import resource
-import statistics
 import subprocess
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from subprocess import PIPE
 from typing import NamedTuple
 
 from . import report, suite
@@ -28,23 +29,40 @@ _ENVIRONMENT = {
 
 class Bench(NamedTuple):
     port: str
-    rounds: int
+
+    @contextmanager
+    def worker(self, client: str, wire: Wire, job: Job) -> Iterator[Callable[[], float]]:
+        """A client's process, as a function that has it do the job and returns the cost."""
+        command = [sys.executable, "-m", "benchmarks.worker", client, wire, self.port, json.dumps(job)]
+        with subprocess.Popen(command, env=_ENVIRONMENT, stdin=PIPE, stdout=PIPE, text=True) as process:
+
+            def cost() -> float:
+                assert process.stdout is not None
+                print(file=process.stdin, flush=True)
+                return float(process.stdout.readline() or sys.exit(f"{client} failed on {wire} with {job}"))
+
+            yield cost
 
     def once(self, client: str, wire: Wire, job: Job) -> float:
-        command = [sys.executable, "-m", "benchmarks.worker", client, wire, self.port, json.dumps(job)]
-        done = subprocess.run(command, env=_ENVIRONMENT, capture_output=True, text=True, timeout=300)
-        if done.returncode:
-            sys.exit(f"{client} failed on {wire} with {job}:\n{done.stderr}")
-        return float(done.stdout.split()[-1])
+        with self.worker(client, wire, job) as cost:
+            return cost()
 
-    def compare(self, row: suite.Comparison, clients: Sequence[str]) -> dict[str, float]:
-        clients = [client for client in row.clients if client in clients]
-        if row.job.meter == "cold":
-            for client in clients:  # Compiles the bytecode, and brings the files into memory.
-                self.once(client, row.wire, row.job)
-        # The clients take turns, so that a machine that drifts treats them alike.
-        rounds = [{client: self.once(client, row.wire, row.job) for client in clients} for _ in range(self.rounds)]
-        return {client: statistics.median(costs[client] for costs in rounds) / row.per for client in clients}
+    def compare(self, row: suite.Comparison, chosen: Sequence[str]) -> report.Rounds:
+        """The clients take turns, so that a machine whose speed drifts treats them alike."""
+        clients = [client for client in row.clients if client in chosen]
+        # A process starts only once, and one that has had many streams would keep their connections.
+        fresh = row.job.meter == "cold" or row.job.streams > 1
+        with ExitStack() as stack:
+            workers: dict[str, Callable[[], float]] = {
+                client: partial(self.once, client, row.wire, row.job)
+                if fresh
+                else stack.enter_context(self.worker(client, row.wire, row.job))
+                for client in clients
+            }
+            if row.job.streams == 1:
+                for cost in workers.values():  # Not counted: it compiles the bytecode.
+                    cost()
+            return [{client: cost() / row.per for client, cost in workers.items()} for _ in range(row.rounds)]
 
     def memory(self, wires: Sequence[Wire]) -> list[report.Limited]:
         crowd, short, long = (
@@ -63,7 +81,7 @@ class Bench(NamedTuple):
 
 @contextmanager
 def _server() -> Iterator[str]:
-    with subprocess.Popen([sys.executable, "-m", "benchmarks.server"], stdout=subprocess.PIPE, text=True) as server:
+    with subprocess.Popen([sys.executable, "-m", "benchmarks.server"], stdout=PIPE, text=True) as server:
         assert server.stdout is not None
         try:
             yield server.stdout.readline().strip()
@@ -99,11 +117,8 @@ def _options() -> argparse.Namespace:
         parser.add_argument(
             f"--{name}", nargs="+", choices=choices, default=choices, metavar="NAME", help="%(choices)s"
         )
-    parser.add_argument("--rounds", type=int, default=3, help="processes for each figure (default: %(default)s)")
     parser.add_argument("--write", action="store_true", help="put the figures and the chart into docs/")
     options = parser.parse_args()
-    if options.rounds < 1:
-        parser.error("--rounds must be at least 1")
     if options.write and any(getattr(options, name) != choices for name, choices in everything.items()):
         parser.error("--write needs a whole run")
     return options
@@ -114,12 +129,12 @@ def _main() -> int:
     resource.setrlimit(resource.RLIMIT_NOFILE, (_OPEN_FILES, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
     tables = []
     with _server() as port:
-        for table in _tables(Bench(port, options.rounds), options):
+        for table in _tables(Bench(port), options):
             if table.rows:
                 print(table.markdown(), flush=True)
                 tables.append(table)
     if options.write:
-        report.write(tables, options.rounds)
+        report.write(tables)
     missed = [f"Missed: {table.title}: {title}" for table in tables for title in table.missed]
     print("\n".join(missed) or "No limit was missed.")
     return 1 if missed else 0

@@ -7,10 +7,12 @@ import re
 from collections.abc import Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
+from statistics import median
 from typing import NamedTuple
 
 from .suite import Comparison
 
+Rounds = Sequence[Mapping[str, float]]
 Costs = Mapping[Comparison, Mapping[str, float]]
 
 _PAGE = Path(__file__).parent.parent / "docs" / "performance.md"
@@ -38,14 +40,18 @@ class Limited(NamedTuple):
     limit: float | None
 
 
-def comparison(title: str, costs: Costs) -> Table:
+def comparison(title: str, measured: Mapping[Comparison, Rounds]) -> Table:
     """CPU time by client, and where both were run, llmcore's as a fraction of the second client's."""
     head, rows, missed = [], [], []
+    costs = {
+        row: {client: median(each[client] for each in rounds) for client in rounds[0]}
+        for row, rounds in measured.items()
+    }
     for row, cost in costs.items():
         baseline = row.clients[1]
         head, cells = ["CPU time", *cost], [row.title, *map(_duration, cost.values())]
         if {"llmcore", baseline} <= cost.keys():
-            fraction = cost["llmcore"] / cost[baseline]
+            fraction = median(each["llmcore"] / each[baseline] for each in measured[row])
             head += [f"llmcore / {baseline}", "At most"]
             cells += [f"**{fraction:.2f}**", f"{row.limit:g}"]
             missed += [row.title] if fraction > row.limit else []
@@ -59,10 +65,10 @@ def by_wire(title: str, quantity: str, wires: Sequence[str], limited: Sequence[L
     return Table(title, [quantity, *map(str.capitalize, wires), "At most"], rows, missed, {})
 
 
-def write(tables: Sequence[Table], rounds: int) -> None:
+def write(tables: Sequence[Table]) -> None:
     """Replace the figures in the docs. The chart shows the first table."""
     setting = (
-        f"Measured on {datetime.date.today()} with `python -m benchmarks --rounds {rounds} --write`: {_processor()}, "
+        f"Measured on {datetime.date.today()} with `python -m benchmarks --write`: {_processor()}, "
         f"{os.cpu_count()} cores, {platform.system()} {platform.machine()}, Python {platform.python_version()}, "
         f"{', '.join(f'{name} {version(name)}' for name in _PACKAGES)}.\n"
     )

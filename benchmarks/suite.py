@@ -19,6 +19,7 @@ class Comparison(NamedTuple):
     job: Job
     limit: float
     per: int = 1
+    rounds: int = 21
     wire: Wire = "chat"
     clients: tuple[str, ...] = CLIENTS["chat"]
 
@@ -26,15 +27,15 @@ class Comparison(NamedTuple):
 _PACED = Job(streams=1000, deltas=20, gap=0.05)
 
 CHAT = (
-    Comparison("cold", "Process start to first answer", Job("cold"), 0.6),
-    Comparison("delta", "Per delta, 5,000 sent at once", Job(repeats=5, deltas=5000), 0.7, per=5000),
-    Comparison("short", "Short call on a warm connection", Job(repeats=200), 0.8),
-    Comparison("history", "Call with 201 messages of 450 characters", Job(repeats=40, messages=201), 0.5),
-    Comparison("streams", "Per stream, 1,000 at once, 20 deltas 50 ms apart", _PACED, 0.8, per=1000),
+    Comparison("cold", "Process start to first answer", Job("cold"), 0.6, rounds=7),
+    Comparison("delta", "Per delta, 5,000 sent at once", Job(deltas=5000), 0.7, per=5000, rounds=15),
+    Comparison("short", "Short call on a warm connection", Job(repeats=21), 0.8),
+    Comparison("history", "Call with 201 messages of 450 characters", Job(repeats=11, messages=201), 0.5),
+    Comparison("streams", "Per stream, 1,000 at once, 20 deltas 50 ms apart", _PACED, 0.8, per=1000, rounds=3),
 )
 RESPONSES = tuple(row._replace(wire="responses", clients=CLIENTS["responses"], limit=1) for row in CHAT)
 MESSAGES = tuple(row._replace(wire="messages", clients=CLIENTS["messages"], limit=1) for row in CHAT)
-RUN = (Comparison("run", "20 turns, 19 tool calls", Job(repeats=5, turns=20), 1, clients=("llmcore", "pydantic-ai")),)
+RUN = (Comparison("run", "20 turns, 19 tool calls", Job(turns=20), 1, clients=("llmcore", "pydantic-ai")),)
 COMPARISONS = {"Chat": CHAT, "Responses": RESPONSES, "Messages": MESSAGES, "A tool run": RUN}
 
 GROWTH_LIMIT = 12

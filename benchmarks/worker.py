@@ -1,6 +1,7 @@
-"""One client in a process of its own: `python -m benchmarks.worker CLIENT WIRE PORT JOB` prints what the job cost.
+"""One client in a process of its own: `python -m benchmarks.worker CLIENT WIRE PORT JOB`.
 
-It imports as little as it can, because a cold start is measured from the start of the process.
+For each line on its input, it does the job and prints the cost. It imports as little as it can, because a cold start is
+measured from the start of the process.
 """
 
 import json
@@ -36,16 +37,15 @@ async def _checked(ask: Ask, expected: int) -> None:
         raise ValueError("the client's answer is not the one that the server was to send")
 
 
-async def _measure(client: Any, wire: str, port: str, job: Job) -> float:
-    """Seconds of CPU, their growth, or the peak of bytes allocated."""
-
+async def _work(client: Any, wire: str, port: str, job: Job) -> None:
     def connect(job: Job) -> tuple[Ask, int]:
         url = f"http://127.0.0.1:{port}/{json.dumps(job, separators=(',', ':')).encode().hex()}"
         return client.connect(url, wire, job), zlib.crc32(job.expected().encode())
 
     await _checked(*connect(job._replace(streams=1, deltas=5, size=5, gap=0)))
     if job.meter == "cold":
-        return time.process_time()
+        print(time.process_time())
+        return
 
     import statistics
     import tracemalloc
@@ -55,16 +55,20 @@ async def _measure(client: Any, wire: str, port: str, job: Job) -> float:
         await (_checked(ask, expected) if streams == 1 else _at_once(client.LOOP, streams, ask, expected))
         return time.process_time() - start
 
+    async def cost() -> float:
+        """Seconds of CPU, their growth, or the peak of bytes allocated."""
+        if job.meter == "memory":
+            tracemalloc.start()
+            await cpu(*call)
+            return tracemalloc.get_traced_memory()[1]
+        if job.grows:  # The two sizes alternate, because a machine's speed drifts by more than the limit's margin.
+            return statistics.median([await cpu(*larger) / await cpu(*call) for _ in range(job.repeats)])
+        return statistics.median([await cpu(*call) for _ in range(job.repeats)])
+
     call = job.streams, *connect(job)
-    if job.meter == "memory":
-        tracemalloc.start()
-        await cpu(*call)
-        return tracemalloc.get_traced_memory()[1]
-    if job.grows:
-        # The two sizes alternate, because a machine's speed drifts by more than the limit's margin.
-        larger = job.larger().streams, *connect(job.larger())
-        return statistics.median([await cpu(*larger) / await cpu(*call) for _ in range(job.repeats)])
-    return statistics.median([await cpu(*call) for _ in range(job.repeats)])
+    larger = (job.larger().streams, *connect(job.larger())) if job.grows else call
+    for _ in sys.stdin:
+        print(await cost(), flush=True)
 
 
 async def _at_once(loop: Any, count: int, ask: Ask, expected: int) -> None:
@@ -80,7 +84,10 @@ def _main(name: str, wire: str, port: str, spec: str) -> None:
     socket.getaddrinfo = _loopback_only
     client = import_module(f"benchmarks.clients.with_{name.replace('-', '_')}")
     loop, arguments = client.LOOP, (client, wire, port, Job(*json.loads(spec)))
-    print(loop.run(_measure(*arguments)) if loop.__name__ == "asyncio" else loop.run(_measure, *arguments))
+    if loop.__name__ == "asyncio":
+        loop.run(_work(*arguments))
+    else:
+        loop.run(_work, *arguments)
 
 
 if __name__ == "__main__":
