@@ -22,6 +22,7 @@ _ENVIRONMENT = {
     "AWS_EC2_METADATA_DISABLED": "true",
     "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+    "LITELLM_LOG": "ERROR",  # Otherwise it warns for each stream that waits for a connection.
     "LITELLM_MODE": "PRODUCTION",  # Otherwise it loads the user's .env file.
     "PYDANTIC_AI_NO_BANNER": "1",
 }

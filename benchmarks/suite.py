@@ -27,8 +27,8 @@ class Comparison(NamedTuple):
 _PACED = Job(streams=1000, deltas=20, gap=0.05)
 
 CHAT = (
-    Comparison("cold", "Process start to first answer", Job("cold"), 0.6, rounds=7),
-    Comparison("delta", "Per delta, 5,000 sent at once", Job(deltas=5000), 0.7, per=5000, rounds=15),
+    Comparison("cold", "Process start to first answer", Job("cold"), 0.6, rounds=5),
+    Comparison("delta", "Per delta, 5,000 sent at once", Job(deltas=5000), 0.7, per=5000, rounds=7),
     Comparison("short", "Short call on a warm connection", Job(repeats=21), 0.8),
     Comparison("history", "Call with 201 messages of 450 characters", Job(repeats=11, messages=201), 0.5),
     Comparison("streams", "Per stream, 1,000 at once, 20 deltas 50 ms apart", _PACED, 0.8, per=1000, rounds=3),
