@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from .errors import InvalidRequestError, ToolBindingError
 from .tools import Tool, ToolFailure
-from .values import JSON, Media, Text, ToolDefinition
+from .values import JSON, Media, Text, ToolDefinition, ToolResult
 from .values.strict_json import parse_json
 
 if TYPE_CHECKING:
@@ -107,7 +107,7 @@ def _tool(session: _Session, listed: "types.Tool", name: str) -> Tool:
 
 
 def _content(result: "types.CallToolResult") -> object:
-    """What the model is told. Raises `ToolFailure` for an error result."""
+    """What the model is told. Raises `ToolFailure` for an error that is only text."""
     parts = [_part(block) for block in result.content]
     texts = [part.text for part in parts if isinstance(part, Text)]
     structured = result.structured_content
@@ -115,9 +115,9 @@ def _content(result: "types.CallToolResult") -> object:
         if not (parts or result.is_error):
             return structured
         parts.append(Text(_json_text(structured)))
-    if not result.is_error and any(isinstance(part, Media) for part in parts):
-        return parts
-    text = "\n".join(part.text if isinstance(part, Text) else f"[{part.media_type} left out]" for part in parts)
+    if any(isinstance(part, Media) for part in parts):
+        return ToolResult("", "", parts, is_error=bool(result.is_error))
+    text = "\n".join(part.text for part in parts if isinstance(part, Text))
     if result.is_error:
         raise ToolFailure(text)
     return text

@@ -135,7 +135,7 @@ RESULTS = [
     ([text('{"n":1}')], {"n": 1}, False, '{"n":1}'),
     ([text("1"), text("2")], {"result": [1, 2]}, False, "1\n2"),
     ([text("Found one.")], {"n": 1}, False, 'Found one.\n{"n": 1}'),
-    ([text("No."), IMAGE], {"n": 1}, True, 'No.\n[image/png left out]\n{"n": 1}'),
+    ([text("No."), IMAGE], {"n": 1}, True, (Text("No."), Media("image/png", PNG), Text('{"n": 1}'))),
     ([], None, True, "The tool failed."),
 ]
 

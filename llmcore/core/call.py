@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import attrs
 from attrs import frozen
@@ -17,9 +17,13 @@ from llmcore.values import Request
 
 from .options import CallOptions, Prompt, RunOptions, fields_in, fits, layered, with_call_input
 from .retry import Retry
-from .stop import StopWhen, needs_prices, with_turn_cap
+from .stop import NEVER, StopWhen, as_stop_when, needs_prices
+
+Entry: TypeAlias = Literal["run", "turn", "preview"]
 
 DEFAULT_TOOL_CONCURRENCY = 8
+_OPTIONS = {"output", *RunOptions.__annotations__}
+_RUN_ONLY = RunOptions.__annotations__.keys() - CallOptions.__annotations__.keys()
 _DEFAULT_TIMEOUTS = {"timeout": math.inf, "turn_timeout": math.inf, "idle_timeout": 600.0}
 _RETRIES = {None: Retry(), True: Retry(), False: Retry(1)}
 
@@ -30,6 +34,7 @@ class Route:
 
     model: Model
     request: Request
+    idle_timeout: float
 
     def context(self, turn: int, request: Request) -> Context:
         model = self.model
@@ -56,16 +61,17 @@ class Call:
     retry: Retry
     timeout: float
     turn_timeout: float
-    idle_timeout: float
     stop_when: StopWhen
     tool_concurrency: int
 
 
 def resolve_call(
-    model: Model, prompt: Prompt | None, request: Request | None, options: Mapping[str, Any], *, run: bool
+    model: Model, prompt: Prompt | None, request: Request | None, options: Mapping[str, Any], entry: Entry
 ) -> Call:
     """Check a call's arguments. Raises an `LLMError` that names the one that is wrong."""
-    refuse_unknown("option", options, {"output", *(RunOptions if run else CallOptions).__annotations__})
+    refuse_unknown("option", options, _OPTIONS)
+    if entry == "turn" and (misplaced := options.keys() & _RUN_ONLY):
+        raise InvalidRequestError(f"{min(misplaced)} is an option of runs only, not of one turn", stage="options")
     if not isinstance(model, Model):
         hint = "such as OpenAI.model('gpt-4.1-mini') or llmcore_providers.model('openai:gpt-4.1-mini')"
         raise InvalidRequestError(f"model must be a Model, {hint}, not {model!r:.80}", stage="options")
@@ -76,7 +82,10 @@ def resolve_call(
     tools = as_tools(given.pop("tools")) if "tools" in given else ()
     decoder = None
     if "output" in given:
-        given["output"], decoder = resolve_output(given["output"])
+        output, decoder = resolve_output(given["output"])
+        stored = request and request.output
+        # Passing the type again only brings back the type: the request's own strategy stays.
+        given["output"] = stored if stored and not output.strategy and stored.schema == output.schema else output
     asked = fields_in(given)
     if request is not None:
         asked = layered(attrs.evolve(request, messages=()) if "messages" in given else request, asked)
@@ -88,16 +97,18 @@ def resolve_call(
     if not routes[0].request.messages:
         raise InvalidRequestError("the conversation is empty: pass a prompt, messages or a request", stage="options")
 
+    timeouts = _timeouts(model, given)
     call = Call(
         routes=tuple(routes),
         tools=handlers_in(tools),
         decoder=decoder,
         retry=_retry(given.get("retry")),
-        **{**_DEFAULT_TIMEOUTS, **model.timeouts, **timeouts_in(given)},
-        stop_when=with_turn_cap(given.get("stop_when")),
+        timeout=timeouts["timeout"],
+        turn_timeout=timeouts["turn_timeout"],
+        stop_when=as_stop_when(given.get("stop_when", NEVER)),
         tool_concurrency=check_concurrency(given.get("tool_concurrency", DEFAULT_TOOL_CONCURRENCY)),
     )
-    if run:
+    if entry == "run":
         _check_run(call, asked)
     return call
 
@@ -135,7 +146,12 @@ def _route(
                 hooks=model.hooks + sequence_of(Hooks, "hooks", given.get("hooks")),
                 patches=in_order(model.patches + sequence_of(Patch, "patches", given.get("patches"))),
             )
-    return Route(model, with_call_input(layered(model.defaults, asked), tools, prompt))
+    request = with_call_input(layered(model.defaults, asked), tools, prompt)
+    return Route(model, request, _timeouts(model, given)["idle_timeout"])
+
+
+def _timeouts(model: Model, given: Mapping[str, Any]) -> dict[str, float]:
+    return {**_DEFAULT_TIMEOUTS, **model.timeouts, **timeouts_in(given)}
 
 
 def _retry(retry: object) -> Retry:
@@ -154,6 +170,8 @@ def _check_run(call: Call, asked: Request) -> None:
                 problem = "has no handler" if handler is None else "has a handler with another input schema"
                 raise ToolBindingError(
                     f"the tool {definition.name!r} {problem}; pass its function in tools=, or use generate_turn",
+                    provider=route.model.provider.id,
+                    model=route.model.id,
                     stage="options",
                 )
         if needs_prices(call.stop_when) and not route.model.capabilities.prices:

@@ -5,9 +5,7 @@ from collections.abc import Sequence
 from decimal import Decimal
 
 from llmcore.values import Cost, Prices, Usage
-
-# The application's own decimal context may be too coarse for fractions of a cent.
-_EXACT = decimal.Context(prec=40)
+from llmcore.values.usage import EXACT
 
 
 def cost_of(usage: Usage, tiers: Sequence[Prices]) -> Cost | None:
@@ -23,7 +21,7 @@ def cost_of(usage: Usage, tiers: Sequence[Prices]) -> Cost | None:
     def price(tokens: int, *rates: Decimal | None) -> Decimal:
         return max(tokens, 0) * next(rate for rate in rates if rate is not None) / 1_000_000
 
-    with decimal.localcontext(_EXACT):
+    with decimal.localcontext(EXACT):
         breakdown = {
             "input": price(usage.input_tokens - read - written, prices.input),
             "cache_read": price(read, prices.cache_read, prices.input),

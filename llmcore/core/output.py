@@ -41,9 +41,7 @@ class OutputPlan:
             raise InvalidProviderOutputError(f"the output {_CUT_SHORT[finish_reason]}", stage="output")
         try:
             data = self._parse(texts, begun)
-            if self.wrapped:
-                if not (isinstance(data, dict) and _WRAPPER in data):
-                    raise ValueError(f"$ lacks {_WRAPPER!r}")
+            if self.wrapped and isinstance(data, dict) and data.keys() == {_WRAPPER}:
                 data = data[_WRAPPER]
             return data, self.decoder(data)
         except Exception as error:  # The caller's own validators run here too.

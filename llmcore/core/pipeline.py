@@ -13,7 +13,6 @@ from llmcore.provider.secrets import redact_headers, redact_url
 from llmcore.tools import Decoder, schema_decoder
 from llmcore.values import JSON, PreparedRequest, Request, ToolDefinition
 
-from .call import Route
 from .capability_check import check_capabilities, check_tool_choice
 from .effects import Machine
 from .hooks import hooks_named, through_hooks
@@ -48,10 +47,10 @@ class Outbound:
         )
 
 
-def prepare_turn(route: Route, context: Context, decoder: Decoder | None, trace: Trace) -> Machine[Outbound]:
+def prepare_turn(model: Model, context: Context, decoder: Decoder | None, trace: Trace) -> Machine[Outbound]:
     """Run the pipeline on `context.request`. Whatever goes wrong is an `LLMError`."""
     try:
-        return (yield from _pipeline(route, context, decoder, trace))
+        return (yield from _pipeline(model, context, decoder, trace))
     except LLMError as error:
         error.stage = error.stage or "prepare"
         raise
@@ -60,14 +59,12 @@ def prepare_turn(route: Route, context: Context, decoder: Decoder | None, trace:
         raise InvalidRequestError(problem, stage="prepare") from error
 
 
-def _pipeline(route: Route, context: Context, decoder: Decoder | None, trace: Trace) -> Machine[Outbound]:
-    model = route.model
+def _pipeline(model: Model, context: Context, decoder: Decoder | None, trace: Trace) -> Machine[Outbound]:
     request = yield from through_hooks("request", model.hooks, context.request, context)
     check_tool_choice(request)
     plan = None
     if output := request.output:
-        if decoder is None or output != route.request.output:
-            decoder = schema_decoder(output.schema)
+        decoder = decoder or schema_decoder(output.schema)
         request, plan = plan_output(request, output, decoder, model.protocol.accepts_schema, context)
     if request.tool_choice and not request.tools:
         request = attrs.evolve(request, tool_choice=None)

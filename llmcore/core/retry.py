@@ -37,7 +37,7 @@ class Retry:
 
 def delay_before_retry(retry: Retry, attempts: int, error: LLMError) -> float | None:
     """Seconds to wait after this many failed attempts, or `None` to give up."""
-    if attempts >= retry.max_attempts or not is_transient(error):
+    if attempts >= retry.max_attempts or not _is_transient(error):
         return None
     if error.retry_after is not None:
         return error.retry_after if error.retry_after <= retry.max_server_delay else None
@@ -45,8 +45,8 @@ def delay_before_retry(retry: Retry, attempts: int, error: LLMError) -> float | 
     return _jitter.uniform(min(base, retry.max_delay * 0.75), min(base * 1.25, retry.max_delay))
 
 
-def is_transient(error: LLMError) -> bool:
-    # The caller's own time limits end the call, though an outer engine may try again.
+def _is_transient(error: LLMError) -> bool:
+    # The caller's own time limits are not tried again here, though a fallback or an outer engine may.
     return error.retryable and not (isinstance(error, DeadlineExceededError) and error.deadline != "connect")
 
 

@@ -30,7 +30,11 @@ class StopWhen:
     _needs_prices: bool = False
 
     def __call__(self, progress: Progress) -> bool:
-        return bool(self._test(progress))
+        verdict: object = self._test(progress)
+        if inspect.iscoroutine(verdict):  # It would count as true.
+            verdict.close()
+            raise TypeError("a stop condition must be sync")
+        return bool(verdict)
 
     @staticmethod
     def turn_count(turns: int) -> "StopWhen":
@@ -40,7 +44,7 @@ class StopWhen:
 
     @staticmethod
     def has_tool_call(*names: str) -> "StopWhen":
-        """Once the model has called a tool with one of these names."""
+        """Once the model has called a tool with one of these names, whatever came of the call."""
         _require(bool(names) and all(isinstance(name, str) for name in names), "has_tool_call takes tool names")
         return StopWhen(lambda progress: any(done.call.name in names for done in progress.tool_executions))
 
@@ -73,7 +77,7 @@ class StopWhen:
     @staticmethod
     def not_(condition: StopCondition) -> "StopWhen":
         """When the condition does not hold. A `turn_count` in it limits nothing, so the cap stays."""
-        inner = _as_stop_when(condition)
+        inner = as_stop_when(condition)
         return StopWhen(lambda progress: not inner(progress), needs_prices=inner._needs_prices)
 
 
@@ -82,7 +86,7 @@ def _require(valid: bool, complaint: str) -> None:
         raise InvalidRequestError(f"stop_when: {complaint}", stage="options")
 
 
-def _as_stop_when(condition: StopCondition) -> StopWhen:
+def as_stop_when(condition: StopCondition) -> StopWhen:
     plain = callable(condition) and not inspect.iscoroutinefunction(condition)
     _require(plain, f"a condition is a StopWhen or a sync function of the Progress, not {condition!r:.80}")
     return condition if isinstance(condition, StopWhen) else StopWhen(condition)
@@ -90,7 +94,7 @@ def _as_stop_when(condition: StopCondition) -> StopWhen:
 
 def _combined(quantifier: Callable[..., bool], conditions: tuple[StopCondition, ...]) -> StopWhen:
     _require(bool(conditions), "any and all take at least one condition")
-    members = [_as_stop_when(condition) for condition in conditions]
+    members = [as_stop_when(condition) for condition in conditions]
     return StopWhen(
         lambda progress: quantifier(member(progress) for member in members),
         tuple(turns for member in members for turns in member._turn_counts),
@@ -98,14 +102,7 @@ def _combined(quantifier: Callable[..., bool], conditions: tuple[StopCondition, 
     )
 
 
-_CAP = StopWhen.turn_count(DEFAULT_TURN_CAP)
-
-
-def with_turn_cap(condition: StopCondition | None) -> StopWhen:
-    if condition is None:
-        return _CAP
-    own = _as_stop_when(condition)
-    return own if own._turn_counts else StopWhen.any(own, _CAP)
+NEVER = StopWhen(lambda _: False)
 
 
 def needs_prices(condition: StopWhen) -> bool:
@@ -115,8 +112,10 @@ def needs_prices(condition: StopWhen) -> bool:
 def stop_reason(condition: StopWhen, progress: Progress) -> StopReason | None:
     """Why the run stops here, or `None` if it goes on."""
     try:
-        if not condition(progress):
-            return None
+        holds = condition(progress)
     except Exception as error:
         raise HookError(f"stop_when raised {error!r}", stage="hook") from error
-    return "max-turns" if len(progress.turns) in condition._turn_counts else "stop-condition"
+    turns = len(progress.turns)
+    if holds:
+        return "max-turns" if turns in condition._turn_counts else "stop-condition"
+    return "max-turns" if turns >= DEFAULT_TURN_CAP and not condition._turn_counts else None

@@ -55,7 +55,7 @@ class ToolStep:
             )
         return self._tools[call.name], ToolContext(call, self.turn, self._messages)
 
-    def defect(self, call: ToolCall, cause: Exception) -> ToolExecutionError:
+    def defect(self, call: ToolCall, cause: BaseException) -> ToolExecutionError:
         advice = "to show such failures to the model, raise ToolFailure or list them in expected="
         error = ToolExecutionError(
             f"the tool {call.name!r} raised {cause!r}; {advice}", call=call, turn=self.turn, stage="tool"

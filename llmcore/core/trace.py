@@ -19,7 +19,10 @@ class Trace:
         self._changed: set[str] = set()
 
     def select(self, phase: Phase, context: Context) -> list[Patch]:
-        chosen = [patch for patch in self._candidates if patch.phase == phase and patch.selected(context)]
+        try:
+            chosen = [patch for patch in self._candidates if patch.phase == phase and patch.selected(context)]
+        except Exception as error:
+            raise InvalidRequestError(f"the `when` of a {phase} patch failed: {error!r}", stage="prepare") from error
         self._selected += chosen
         return chosen
 

@@ -5,7 +5,7 @@ import logging
 
 import attrs
 
-from llmcore.errors import HookError, LLMError, QuotaExceededError, UnsupportedCapabilityError
+from llmcore.errors import HookError, LLMError, QuotaExceededError
 from llmcore.values import PreparedRequest
 
 from .call import Call, Route
@@ -15,7 +15,7 @@ from .hooks import through_hooks
 from .ledger import Ledger
 from .pipeline import Outbound, prepare_turn
 from .reader import ResponseReader
-from .retry import delay_before_retry, is_transient
+from .retry import delay_before_retry
 
 logger = logging.getLogger("llmcore")
 
@@ -38,15 +38,7 @@ def turn(call: Call, ledger: Ledger) -> Machine[None]:
     for route in call.routes[position + 1 :]:
         if failure is None:
             return
-        failed = f"{failure.provider}:{failure.model} failed with {type(failure).__name__}"
-        try:
-            outbound = yield from _prepared(call, ledger, route)
-        except UnsupportedCapabilityError as unfit:
-            failure.add_note(f"A fallback could not take over: {unfit}")
-            continue
-        logger.warning("%s; falling back to %s", failed, route.model)
-        if failure := (yield from _attempts(call, ledger, outbound)):
-            failure.add_note(f"Before that, {failed}.")
+        failure = yield from _take_over(call, ledger, route, failure)
     if failure:
         raise failure
 
@@ -61,6 +53,26 @@ def reported(error: LLMError, ledger: Ledger) -> Machine[LLMError]:
     return ledger.annotate(error)
 
 
+def _take_over(call: Call, ledger: Ledger, route: Route, failure: LLMError) -> Machine[LLMError | None]:
+    """Try a fallback. One that cannot even send the request is passed over, so that it hides nothing."""
+    before = ledger.route, ledger.context
+    failed = f"{failure.provider}:{failure.model} failed with {type(failure).__name__}"
+    logger.warning("%s; falling back to %s", failed, route.model)
+    try:
+        own = yield from _attempts(call, ledger, (yield from _prepared(call, ledger, route)))
+    except LLMError as error:
+        if error.stage not in ("prepare", "credentials"):
+            error.add_note(f"Before that, {failed}.")
+            raise
+        logger.warning("%s could not take over: %s", route.model, type(error).__name__)
+        failure.add_note(f"The fallback {route.model} could not take over: {error}")
+        ledger.enter(*before)
+        return failure
+    if own:
+        own.add_note(f"Before that, {failed}.")
+    return own
+
+
 def _prepared(call: Call, ledger: Ledger, route: Route) -> Machine[Outbound]:
     request = route.request
     if ledger.turns:
@@ -68,7 +80,7 @@ def _prepared(call: Call, ledger: Ledger, route: Route) -> Machine[Outbound]:
         choice = None if request.forces_tool else request.tool_choice
         request = attrs.evolve(request, messages=ledger.messages, tool_choice=choice)
     ledger.enter(route, route.context(len(ledger.turns) + 1, request))
-    return (yield from prepare_turn(route, ledger.context, call.decoder, ledger.trace))
+    return (yield from prepare_turn(route.model, ledger.context, call.decoder, ledger.trace))
 
 
 def _attempts(call: Call, ledger: Ledger, outbound: Outbound) -> Machine[LLMError | None]:
@@ -80,7 +92,7 @@ def _attempts(call: Call, ledger: Ledger, outbound: Outbound) -> Machine[LLMErro
         try:
             yield Exchange(reader, attempt := next(attempts))
         except LLMError as error:
-            if reader.started or not (is_transient(error) or isinstance(error, QuotaExceededError)):
+            if reader.started or not (error.retryable or isinstance(error, QuotaExceededError)):
                 raise
             failure = ledger.annotate(error)
         else:

@@ -59,13 +59,16 @@ class Capabilities:
     native: JSONObject = field(factory=dict, validator=is_mapping)
 
     def override(self, overrides: Mapping[str, Any] | None) -> Self:
-        """A copy with these fields replaced. Raises `ValueError` for an unknown field or a bad value."""
+        """A copy with these fields replaced; `None` inherits. Raises `ValueError` for a bad name or value."""
+        if not isinstance(overrides, Mapping | None):
+            raise ValueError(f"capabilities must be a mapping of overrides, not {type(overrides).__name__}")
         if not overrides:
             return self
         known = attrs.fields_dict(Capabilities)
-        if unknown := dict(overrides).keys() - known.keys():
+        if unknown := overrides.keys() - known.keys():
             raise ValueError(f"unknown capabilities {sorted(unknown)}; the choices are: {', '.join(known)}")
-        return attrs.evolve(self, **{**overrides, "native": {**self.native, **overrides.get("native", {})}})
+        given = {name: value for name, value in overrides.items() if value is not None}
+        return attrs.evolve(self, **{**given, "native": {**self.native, **given.get("native", {})}})
 
 
 @frozen

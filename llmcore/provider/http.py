@@ -38,7 +38,7 @@ class AuthRequest:
 
 
 Authenticator: TypeAlias = Callable[[AuthRequest], Mapping[str, str] | Awaitable[Mapping[str, str]]]
-"""Returns the headers that authenticate a request. Their values are treated as secrets."""
+"""Returns the headers that authenticate a request. Their values are treated as secrets, dates and the like aside."""
 
 
 def bearer(request: AuthRequest) -> Mapping[str, str]:

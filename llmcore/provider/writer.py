@@ -141,7 +141,8 @@ class EventWriter:
         reason, native, cut_short = self._stop
         for key in list(self._open):
             self.end(key)
-        calls = self._whole_calls(cut_short)
+        # A turn that was refused has no effects, however whole its calls.
+        calls = [] if reason == "content-filter" else self._whole_calls(cut_short)
         # A gateway ends the stream in good form when its upstream dies. With no reason given, half a call shows that.
         if native is None and any(isinstance(call.input, str) for call in calls):
             raise TransportError(_UNFINISHED)

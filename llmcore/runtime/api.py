@@ -82,7 +82,7 @@ async def generate(
     A failure raises an `LLMError` whose `progress` says what was done. Cancellation closes the connection and cancels
     the tools, but has nowhere to put the progress; use `stream` if you need it.
     """
-    async with RunStream(resolve_call(model, prompt, request, {**options, "output": output}, run=True)) as run:
+    async with RunStream(resolve_call(model, prompt, request, {**options, "output": output}, "run")) as run:
         return await run.collect()
 
 
@@ -122,7 +122,7 @@ def stream(
     **options: Unpack[RunOptions],
 ) -> RunStream[Any]:
     """`generate`, event by event: `async with stream(...) as run: async for event in run: ...`."""
-    return RunStream(resolve_call(model, prompt, request, {**options, "output": output}, run=True))
+    return RunStream(resolve_call(model, prompt, request, {**options, "output": output}, "run"))
 
 
 @overload
@@ -161,7 +161,7 @@ async def generate_turn(
     **options: Unpack[CallOptions],
 ) -> TurnResult[Any]:
     """Take exactly one provider turn. It never runs a tool and never continues, so a caller can store every step."""
-    async with TurnStream(resolve_call(model, prompt, request, {**options, "output": output}, run=False)) as turn:
+    async with TurnStream(resolve_call(model, prompt, request, {**options, "output": output}, "turn")) as turn:
         return await turn.collect()
 
 
@@ -201,7 +201,7 @@ def stream_turn(
     **options: Unpack[CallOptions],
 ) -> TurnStream[Any]:
     """`generate_turn`, event by event: `async with stream_turn(...) as turn: async for event in turn: ...`."""
-    return TurnStream(resolve_call(model, prompt, request, {**options, "output": output}, run=False))
+    return TurnStream(resolve_call(model, prompt, request, {**options, "output": output}, "turn"))
 
 
 async def prepare(
@@ -210,11 +210,11 @@ async def prepare(
     *,
     request: Request | None = None,
     output: object = None,
-    **options: Unpack[CallOptions],
+    **options: Unpack[RunOptions],
 ) -> PreparedRequest:
     """What the first turn of a call would send, with credentials redacted. It does no I/O and needs no key."""
     require_trio()
-    call = resolve_call(model, prompt, request, {**options, "output": output}, run=False)
+    call = resolve_call(model, prompt, request, {**options, "output": output}, "preview")
     ledger = Ledger(call)
     interpreter = Interpreter(call, ledger, Outlet())
     try:

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import attrs
 import httpx
@@ -14,13 +15,33 @@ from attrs import field, frozen
 from llmcore.errors import InvalidRequestError
 
 
+class RequestLimit:
+    """A limiter belongs to one `trio.run`, but a context also reaches the facades' thread. That gets its own."""
+
+    def __init__(self, limiter: trio.CapacityLimiter) -> None:
+        self._limiter = limiter
+        self._by_run: WeakKeyDictionary[trio.lowlevel.TrioToken, trio.CapacityLimiter] = WeakKeyDictionary()
+        self._unclaimed = [limiter]
+        if trio.lowlevel.in_trio_run():
+            self.limiter()
+
+    def limiter(self) -> trio.CapacityLimiter:
+        run = trio.lowlevel.current_trio_token()
+        if run not in self._by_run:
+            try:
+                self._by_run[run] = self._unclaimed.pop()
+            except IndexError:
+                self._by_run[run] = trio.CapacityLimiter(self._limiter.total_tokens)
+        return self._by_run[run]
+
+
 @frozen(kw_only=True)
 class Environment:
     """`bridge` awaits the caller's awaitables where they belong, if that is not Trio."""
 
     services: Mapping[Any, object] = field(factory=dict)
     transport: httpx.AsyncBaseTransport | None = None
-    request_limiter: trio.CapacityLimiter | None = None
+    request_limit: RequestLimit | None = None
     capture_content: bool = False
     bridge: Callable[[Awaitable[Any]], Awaitable[Any]] | None = None
 
@@ -72,7 +93,10 @@ def provide(
     for name, value, kind, expected in arguments:
         if value is not None and not isinstance(value, kind):
             raise InvalidRequestError(f"{name} must be {expected}, not {value!r:.80}", stage="options")
-    return using(**{name: value for name, value, *_ in arguments if value is not None})
+    given: dict[str, Any] = {name: value for name, value, *_ in arguments if value is not None}
+    if "request_limiter" in given:
+        given["request_limit"] = RequestLimit(given.pop("request_limiter"))
+    return using(**given)
 
 
 def require_trio() -> None:

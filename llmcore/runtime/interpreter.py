@@ -103,10 +103,11 @@ class Interpreter:
         attempt = Attempt(
             reader,
             self._outlet,
-            self._call.idle_timeout,
+            self._ledger.route.idle_timeout,
             (lambda events: self.drive(_inspect(reader, events))) if inspected else None,
         )
-        limiter = self.environment.request_limiter or current_pool().request_limiter
+        limit = self.environment.request_limit
+        limiter = limit.limiter() if limit else current_pool().request_limiter
         await self._acquire(limiter, attempt)
         try:
             with self.telemetry.request(exchange, attempt):

@@ -22,6 +22,7 @@ from llmcore.values import JSON, GenerateResult, Progress, RunEvent, RunTurnEven
 from llmcore.values.results import OutputT
 
 from .environment import require_trio
+from .groups import is_real, main_leaf
 from .interpreter import Interpreter
 from .outlet import Outlet
 
@@ -48,6 +49,8 @@ class _Stream(Generic[EventT, ResultT]):
         if self._failure:
             raise self._delivered_failure()
         result: ResultT | None = self._result()
+        if result is None and self._outlet.closed:
+            raise RuntimeError("the stream was cancelled before it finished; see progress for what it did")
         if result is None:
             raise RuntimeError("the stream has not finished: await collect(), or see progress for what it has done")
         return result
@@ -92,17 +95,17 @@ class _Stream(Generic[EventT, ResultT]):
     ) -> None:
         assert self._nursery is not None
         self._open = False
-        if error or not self._only_bookkeeping_left():
+        if error or not (self._failure or self._only_bookkeeping_left()):
             self._scope.cancel()
         interruption = None
         try:
             # The caller's exception stays out of the nursery, which would wrap it in a group.
             await self._nursery.__aexit__(None, None, None)
         except BaseExceptionGroup as group:
-            interruption = _leaf(group)
+            interruption = main_leaf(group)
         except trio.Cancelled as cancelled:
             interruption = cancelled
-        if interruption and (error is None or (isinstance(error, trio.Cancelled) and _is_real(interruption))):
+        if interruption and (error is None or (isinstance(error, trio.Cancelled) and is_real(interruption))):
             raise interruption
         if error is None and self._failure and not self._failure_seen:
             raise self._delivered_failure()
@@ -125,7 +128,7 @@ class _Stream(Generic[EventT, ResultT]):
                 with observed:
                     await interpreter.complete(machine)
             except Exception as error:
-                self._fail(_leaf(error))
+                self._fail(main_leaf(error))
             if isinstance(self._failure, LLMError):
                 self._failure = await interpreter.report(self._failure)
 
@@ -148,7 +151,8 @@ class _Stream(Generic[EventT, ResultT]):
             await outlet.wait()
             if not outlet.events:
                 await checkpoint()
-                self.result  # noqa: B018 (raises unless the call succeeded)
+                if self._failure:
+                    raise self._delivered_failure()
                 return None
         event = outlet.take()
         if type(event) in _TURN_EVENTS:
@@ -211,14 +215,3 @@ class _Texts:
             if type(event) is TextDeltaEvent:
                 return event.text
         raise StopAsyncIteration
-
-
-def _is_real(error: BaseException) -> bool:
-    return not isinstance(error, trio.Cancelled)
-
-
-def _leaf(error: BaseException) -> BaseException:
-    """The one exception that stands for a group: a cancellation only if there is nothing else."""
-    if not isinstance(error, BaseExceptionGroup):
-        return error
-    return max(map(_leaf, error.exceptions), key=_is_real)

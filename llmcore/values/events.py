@@ -16,7 +16,7 @@ from .usage import Usage
 
 @frozen(kw_only=True)
 class _Event:
-    provider_metadata: ProviderMetadata = field(factory=dict, repr=False)
+    provider_metadata: ProviderMetadata = field(factory=dict, repr=False, hash=False)
 
 
 @frozen

@@ -32,8 +32,8 @@ class Message:
     role: Role = field(validator=one_of(Role))
     content: tuple[Part, ...] = field(converter=to_parts)
     id: str | None = None
-    metadata: JSONObject = field(factory=dict, kw_only=True, repr=False)
-    provider_metadata: ProviderMetadata = field(factory=dict, kw_only=True, repr=False)
+    metadata: JSONObject = field(factory=dict, kw_only=True, repr=False, hash=False)
+    provider_metadata: ProviderMetadata = field(factory=dict, kw_only=True, repr=False, hash=False)
 
     def __attrs_post_init__(self) -> None:
         allowed = _PARTS_BY_ROLE[self.role]

@@ -43,8 +43,8 @@ class CacheHint:
 
 @frozen(kw_only=True)
 class _Part:
-    metadata: JSONObject = field(factory=dict, repr=False)
-    provider_metadata: ProviderMetadata = field(factory=dict, repr=False)
+    metadata: JSONObject = field(factory=dict, repr=False, hash=False)
+    provider_metadata: ProviderMetadata = field(factory=dict, repr=False, hash=False)
 
 
 @frozen
@@ -112,7 +112,7 @@ class ToolCall(_Part):
     type: ClassVar[Literal["tool-call"]] = "tool-call"
     id: str = field(validator=is_text)
     name: str = field(validator=is_text)
-    input: JSON
+    input: JSON = field(hash=False)
     cache: CacheHint | None = field(default=None, kw_only=True)
 
 
@@ -133,7 +133,7 @@ class ToolResult(_Part):
     type: ClassVar[Literal["tool-result"]] = "tool-result"
     id: str = field(validator=is_text)
     name: str = field(validator=is_text)
-    content: JSON = field(converter=_to_result_content)
+    content: JSON = field(converter=_to_result_content, hash=False)
     is_error: bool = False
     cache: CacheHint | None = field(default=None, kw_only=True)
 
@@ -151,7 +151,7 @@ class HostedToolCall(_Part):
     type: ClassVar[Literal["hosted-tool-call"]] = "hosted-tool-call"
     id: str
     name: str
-    input: JSON
+    input: JSON = field(hash=False)
 
 
 @frozen
@@ -161,7 +161,7 @@ class HostedToolResult(_Part):
     type: ClassVar[Literal["hosted-tool-result"]] = "hosted-tool-result"
     id: str
     name: str
-    content: JSON
+    content: JSON = field(hash=False)
     is_error: bool = False
 
 

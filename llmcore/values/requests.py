@@ -32,9 +32,9 @@ class ToolDefinition:
     type: ClassVar[Literal["function"]] = "function"
     name: str = field(validator=is_text)
     description: str = field(validator=is_text)
-    input_schema: JSONObject = field(validator=is_mapping)
+    input_schema: JSONObject = field(validator=is_mapping, hash=False)
     cache: CacheHint | None = field(default=None, kw_only=True)
-    metadata: JSONObject = field(factory=dict, kw_only=True, repr=False)
+    metadata: JSONObject = field(factory=dict, kw_only=True, repr=False, hash=False)
 
 
 def _to_providers(providers: str | Iterable[str]) -> tuple[str, ...]:
@@ -52,8 +52,8 @@ class HostedTool:
     name: str = field(validator=is_text)
     providers: tuple[str, ...] = field(converter=_to_providers)
     protocol: str
-    config: JSONObject = field(validator=is_mapping)
-    metadata: JSONObject = field(factory=dict, kw_only=True, repr=False)
+    config: JSONObject = field(validator=is_mapping, hash=False)
+    metadata: JSONObject = field(factory=dict, kw_only=True, repr=False, hash=False)
 
 
 @frozen
@@ -95,7 +95,7 @@ class Cache:
 class OutputSchema:
     """The JSON Schema that the answer must meet: what a `Request` keeps of `output=`."""
 
-    schema: JSONObject = field(validator=is_mapping)
+    schema: JSONObject = field(validator=is_mapping, hash=False)
     name: str = field(default="output", validator=is_text)
     strategy: OutputStrategy | None = field(default=None, validator=optional(one_of(OutputStrategy)))
 
@@ -108,9 +108,9 @@ def _keys_only(mapping: Mapping[str, object]) -> str:
 class HttpOverlay:
     """Raw changes to the HTTP request, made after validation. `body` merges deeply; a `None` removes its key."""
 
-    headers: Mapping[str, str | None] = field(factory=dict, validator=is_mapping, repr=_keys_only)
-    query: Mapping[str, str | None] = field(factory=dict, validator=is_mapping, repr=_keys_only)
-    body: JSONObject = field(factory=dict, validator=is_mapping)
+    headers: Mapping[str, str | None] = field(factory=dict, validator=is_mapping, repr=_keys_only, hash=False)
+    query: Mapping[str, str | None] = field(factory=dict, validator=is_mapping, repr=_keys_only, hash=False)
+    body: JSONObject = field(factory=dict, validator=is_mapping, hash=False)
 
 
 def _to_system(system: str | Text | Iterable[str | Text] | None) -> tuple[Text, ...] | None:
@@ -177,9 +177,9 @@ class Request:
     http: HttpOverlay | None = field(
         default=None, validator=optional(must_be("an HttpOverlay", lambda http: isinstance(http, HttpOverlay)))
     )
-    metadata: JSONObject = field(factory=dict, validator=is_mapping)
+    metadata: JSONObject = field(factory=dict, validator=is_mapping, hash=False)
     small: bool | None = field(default=None, validator=optional(is_bool))
-    flags: Mapping[str, bool] = field(factory=dict, validator=is_mapping)
+    flags: Mapping[str, bool] = field(factory=dict, validator=is_mapping, hash=False)
 
     def extend(self, *messages: Message) -> Self:
         """A copy with these messages added to the history."""

@@ -36,8 +36,8 @@ class PreparedRequest:
     model: str
     protocol: str
     url: str
-    headers: Mapping[str, str]
-    body: dict[str, JSON]
+    headers: Mapping[str, str] = field(hash=False)
+    body: dict[str, JSON] = field(hash=False)
     patch_trace: tuple[AppliedPatch, ...] = field(default=(), converter=tuple[AppliedPatch, ...])
 
 
@@ -61,7 +61,7 @@ class TurnResult(Generic[OutputT]):
     request_id: str | None = None
     patch_trace: tuple[AppliedPatch, ...] = field(default=(), converter=tuple[AppliedPatch, ...], repr=False)
     output_status: Literal["not-requested", "missing", "present"] = "not-requested"
-    output_json: JSON = None
+    output_json: JSON = field(default=None, hash=False)
     # `output_json` as the caller's type, in a 1-tuple. It is not stored: a stored output comes back as JSON.
     _decoded: tuple[OutputT] | None = field(default=None, eq=False, repr=False)
 

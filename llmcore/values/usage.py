@@ -1,11 +1,14 @@
 """What a turn used, and what that cost."""
 
 from collections.abc import Iterable
-from decimal import Decimal
+from decimal import Context, Decimal, localcontext
 
 from attrs import field, fields, frozen
 
 from .fields import JSON
+
+# The application's own decimal context may be too coarse for fractions of a cent.
+EXACT = Context(prec=40)
 
 
 @frozen
@@ -23,7 +26,7 @@ class Usage:
     cache_read_input_tokens: int | None = None
     cache_write_input_tokens: int | None = None
     total_tokens: int | None = None
-    native: JSON = field(default=None, repr=False)
+    native: JSON = field(default=None, repr=False, hash=False)
     cache_write_1h_input_tokens: int | None = field(default=None, kw_only=True)
 
     def __attrs_post_init__(self) -> None:
@@ -106,9 +109,10 @@ def sum_costs(costs: Iterable[Cost | None]) -> Cost | None:
         known.append(cost)
     if not known:
         return None
-    amounts = {
-        name: sum((getattr(cost, name) for cost in known), Decimal(0))
-        for name in ("total", "input", "cache_read", "cache_write", "output", "reasoning")
-    }
+    with localcontext(EXACT):
+        amounts = {
+            name: sum((getattr(cost, name) for cost in known), Decimal(0))
+            for name in ("total", "input", "cache_read", "cache_write", "output", "reasoning")
+        }
     prices = dict.fromkeys(prices for cost in known for prices in cost.prices)
     return Cost(**amounts, currency=known[0].currency, prices=prices)

@@ -166,6 +166,16 @@ async def test_every_iteration_checks_for_cancellation(autojump_clock):
         assert (await anext(turn)).type == "text-start"
 
 
+async def test_a_shielded_drain_ends_and_the_cancellation_goes_on(autojump_clock):
+    with trio.move_on_after(5) as scope:
+        async with llmcore.stream_turn(Script(Reply("a", Delay(99))).model(), "Go.") as turn:
+            with trio.CancelScope(shield=True):
+                texts = [text async for text in turn.text()]
+    assert (scope.cancelled_caught, texts) == (True, ["a"])
+    with pytest.raises(RuntimeError, match="was cancelled"):
+        _ = turn.result
+
+
 async def test_the_callers_exception_wins_over_an_undelivered_failure(autojump_clock):
     with suppress(Mine):
         async with llmcore.stream_turn(Script(Reply("a", llmcore.TransportError("Cut."))).model(), "Go.") as turn:

@@ -104,6 +104,18 @@ async def test_the_error_hook_sees_the_final_error_once(autojump_clock):
     assert (raised.value.model, raised.value.progress.partial.text) == ("scripted", "Hel")
 
 
+async def test_leaving_the_block_does_not_get_past_the_error_hook(autojump_clock):
+    async def sanitise(error, _):
+        await trio.sleep(10)
+        return llmcore.LLMError("Sanitised.")
+
+    with pytest.raises(llmcore.LLMError, match="Sanitised"):
+        async with llmcore.stream(
+            Script(llmcore.InvalidRequestError("Raw.")).model(), "Hi", hooks=Hooks(error=sanitise)
+        ):
+            await trio.sleep(1)
+
+
 async def test_the_frame_watcher_sees_raw_frames_without_the_key_and_changes_nothing():
     frames = []
     host, _ = provider(openai_chat.frame({"echo": KEY}), *openai_chat.frames(Says(["Hello"])))

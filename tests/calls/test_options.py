@@ -63,6 +63,13 @@ async def test_prepare_shows_no_credential():
     assert "secret" not in repr((prepared, provider, provider.model("gpt-4.1-mini"))) + llmcore.schema.dumps(prepared)
 
 
+async def test_prepare_takes_the_options_of_a_run_and_none_inherits_in_capabilities():
+    prepared = await llmcore.prepare(
+        UNKNOWN, "Hi", tools=[TOOL], stop_when=StopWhen.turn_count(2), capabilities={"tools": None}
+    )
+    assert len(prepared.body["tools"]) == 1
+
+
 async def test_metadata_is_never_sent():
     message = Message.user(llmcore.Text("Hi", metadata={"mine": 1}), metadata={"mine": 2})
     tool = ToolDefinition("look", "Look.", {"type": "object"}, metadata={"mine": 3})

@@ -120,6 +120,22 @@ async def test_bad_output_is_raised_even_if_the_consumer_leaves_at_finish():
         await consume()
 
 
+async def test_an_answer_without_the_wrapper_is_taken_if_it_is_valid():
+    model = Script("[1]", {"other": 1}).model()
+    assert (await llmcore.generate(model, "?", output=list[int])).output == [1]
+    with pytest.raises(llmcore.InvalidProviderOutputError):
+        await llmcore.generate(model, "?", output=list[int])
+
+
+async def test_the_type_survives_a_hook_and_the_strategy_survives_the_type():
+    def rename(request, _):
+        return attrs.evolve(request, output=attrs.evolve(request.output, name="renamed"))
+
+    script, request = Script(GOOD), llmcore.request("?", output=Output(Advice, "text"))
+    result = await llmcore.generate(script.model(), request=request, output=Advice, hooks=llmcore.Hooks(request=rename))
+    assert (result.output, script.requests[0].output) == (ADVICE, None)
+
+
 async def test_output_that_a_pause_split_is_joined():
     script = Script(Reply('{"coat": true,', finish_reason="pause"), ' "note": "Take a scarf"}')
     assert (await llmcore.generate(script.model(), "?", output=Advice)).output == ADVICE

@@ -2,7 +2,7 @@
 
 import subprocess
 import sys
-from decimal import Decimal
+from decimal import Decimal, localcontext
 
 import pytest
 import trio
@@ -137,6 +137,16 @@ async def test_a_call_cut_off_by_the_token_limit_is_not_a_call():
     assert ([each.input for each in turn.tool_calls], turn.finish_reason) == ([{"city": "Oslo"}], "length")
 
 
+async def test_a_refused_turn_runs_no_tool():
+    result = await llmcore.generate(Script(Reply(ASK, finish_reason="content-filter")).model(), "?", tools=[weather])
+    assert (result.finish_reason, result.tool_executions, result.messages[-1].tool_calls) == ("content-filter", (), ())
+
+
+async def test_results_can_be_hashed():
+    results = [await llmcore.generate(Script(ASK, "Cold.").model(), "?", tools=[weather]) for _ in range(2)]
+    assert len({result.turns for result in results} | {llmcore.request("?", tools=[weather], output=int)}) == 2
+
+
 @pytest.mark.parametrize("choice", ["required", ToolChoice("weather")])
 async def test_a_forced_tool_holds_for_the_first_turn_only(choice):
     script = Script(ASK, "Cold.")
@@ -158,6 +168,7 @@ async def test_a_forced_tool_holds_for_the_first_turn_only(choice):
         (StopWhen.all(StopWhen.turn_count(2), StopWhen.tokens(40)), 4, "stop-condition"),
         (StopWhen.not_(lambda progress: len(progress.tool_executions) < 2), 2, "stop-condition"),
         (StopWhen.not_(StopWhen.turn_count(1)), 20, "max-turns"),
+        (lambda progress: len(progress.turns) == 20, 20, "stop-condition"),
         (lambda progress: False, 20, "max-turns"),
     ],
 )
@@ -173,9 +184,10 @@ async def test_the_condition_is_not_asked_if_the_model_is_done():
     assert result.stop_reason == "completed"
 
 
-async def test_a_failing_condition_keeps_the_progress():
+@pytest.mark.parametrize("condition", [lambda progress: 1 / 0, lambda progress: weather("async")])
+async def test_a_failing_condition_keeps_the_progress(condition):
     with pytest.raises(llmcore.HookError, match="stop_when") as raised:
-        await llmcore.generate(endless().model(), "?", tools=[weather], stop_when=lambda progress: 1 / 0)
+        await llmcore.generate(endless().model(), "?", tools=[weather], stop_when=condition)
     assert len(raised.value.progress.tool_executions) == 1
 
 
@@ -197,7 +209,8 @@ async def test_each_token_is_priced_once_under_its_own_tier():
     micro = [part * 10**6 for part in (first.input, first.cache_read, first.cache_write, first.output, first.reasoning)]
     assert micro == [300, 180, 750 + 600, 450, 300]
     assert (first.total, second.total) == (Decimal("0.00258"), Decimal("0.006231"))
-    assert (result.cost.total, len(result.cost.prices), result.cost.currency) == (Decimal("0.008811"), 2, "USD")
+    with localcontext(prec=2):
+        assert (result.cost.total, len(result.cost.prices), result.cost.currency) == (Decimal("0.008811"), 2, "USD")
 
 
 async def test_one_unpriced_turn_makes_the_cost_unknown():

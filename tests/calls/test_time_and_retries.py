@@ -11,6 +11,7 @@ import trio
 import llmcore
 from llmcore import DeadlineExceededError, QuotaExceededError, RateLimitError, Retry, TransportError
 from llmcore.testing import Delay, Reply, Script, call
+from llmcore_providers.openai import OpenAI
 from tests.support.wire import Says, openai_chat
 
 
@@ -231,6 +232,34 @@ async def test_fallbacks_that_fail_or_do_not_fit_are_passed_over(autojump_clock)
         )
     assert raised.value.model == "last"
     assert "first failed with QuotaExceededError" in raised.value.__notes__[0]
+
+
+async def test_a_fallback_that_cannot_send_hides_nothing(autojump_clock):
+    seen = []
+    hooks = llmcore.Hooks(error=lambda error, context: seen.append(context.model) or error)
+    keyless = OpenAI.configure(base_url="http://127.0.0.1:9/v1").model("gpt-4.1-mini")
+    model = Script(*[QuotaExceededError("Spent.")] * 2).model("first", hooks=hooks)
+    assert (await llmcore.generate(model, "Go.", fallbacks=[keyless, Script("Hi").model()])).text == "Hi"
+    with pytest.raises(QuotaExceededError) as raised:
+        await llmcore.generate(model, "Go.", fallbacks=[keyless])
+    assert ("OPENAI_API_KEY" in raised.value.__notes__[-1], seen) == (True, ["first"])
+
+
+async def test_a_silent_model_gives_way_to_a_fallback_with_its_own_patience(autojump_clock):
+    silent, slow = Script(Delay(99)).model(idle_timeout=5), Script(Reply(Delay(20), "Hi")).model()
+    assert (await llmcore.generate(silent, "Go.", fallbacks=[slow])).text == "Hi"
+    assert trio.current_time() == 25
+
+
+async def test_a_limiter_is_not_shared_with_the_blocking_api():
+    def nested() -> str:
+        return llmcore.sync.generate(Script("Inner.").model(), "Go.", timeout=5).text
+
+    limiter = trio.CapacityLimiter(1)
+    with llmcore.provide(request_limiter=limiter):
+        async with limiter:
+            (done,) = await llmcore.run_tools([llmcore.ToolCall("a", "nested", {})], [nested])
+    assert done.result.content == "Inner."
 
 
 async def finish_times(*calls):

@@ -176,6 +176,52 @@ async def test_two_defects_at_once_are_still_one_plain_error():
     assert raised.value.progress.tool_executions == ()
 
 
+async def test_failures_from_a_tools_own_nursery_count_as_themselves():
+    async def in_a_nursery(task: str) -> None:
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon({"refuse": refuse, "crash": look_up_nothing}[task])
+
+    (result,) = await results_of([in_a_nursery], call("in_a_nursery", task="refuse"))
+    assert (result.content, result.is_error) == ("Not today.", True)
+    with pytest.raises(llmcore.ToolExecutionError) as raised:
+        await results_of([in_a_nursery], call("in_a_nursery", task="crash"))
+    assert isinstance(raised.value.__cause__, KeyError)
+
+
+async def messy() -> None:
+    async def clean_up_badly():
+        try:
+            await trio.sleep_forever()
+        finally:
+            raise ValueError("The rollback failed.")
+
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(clean_up_badly)
+        await trio.sleep_forever()
+
+
+async def test_a_failed_clean_up_neither_hides_the_defect_nor_is_lost(autojump_clock):
+    async def crash() -> None:
+        await trio.sleep(1)
+        raise KeyError
+
+    with pytest.raises(llmcore.ToolExecutionError, match="crash") as raised:
+        await llmcore.run_tools([ToolCall("a", "messy", {}), ToolCall("b", "crash", {})], [messy, crash])
+    assert "rollback failed" in raised.value.__notes__[0]
+
+
+async def test_a_failed_clean_up_during_cancellation_is_logged(autojump_clock, caplog):
+    with pytest.raises(llmcore.DeadlineExceededError):
+        await results_of([messy], call("messy"), timeout=5)
+    assert "rollback failed" in caplog.text
+
+
+async def test_a_tool_may_return_its_own_result_or_a_coroutine():
+    tools = {"own": lambda: llmcore.ToolResult("", "", "No.", is_error=True), "later": lambda: nap(0)}
+    own, later = await results_of(tools, ToolCall("a", "own", {}), call("later"))
+    assert (own, later.content) == (llmcore.ToolResult("a", "own", "No.", is_error=True), 0)
+
+
 async def test_a_result_that_cannot_be_json_is_a_defect():
     with pytest.raises(llmcore.ToolExecutionError, match="opaque"):
         await results_of({"opaque": lambda: object()}, call("opaque"))
