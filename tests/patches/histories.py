@@ -1,7 +1,5 @@
 """Random histories: parts that each protocol really made, in any order, with any of them missing."""
 
-import functools
-
 import httpx
 import trio
 from attrs import evolve
@@ -21,7 +19,6 @@ def answering(protocol, *blocks):
     return httpx.MockTransport(lambda _: httpx.Response(200, headers=headers, content=body))
 
 
-@functools.cache
 def made_parts():
     blocks = Thinks(["Hm."]), Says(["Looking."]), Calls("call_0", "look", ["{}"])
     models = [wire(protocol).model(transport=answering(protocol, *blocks)) for protocol in PROTOCOLS]
@@ -33,7 +30,7 @@ NAMES = st.sampled_from(["look", "web.look<|x", ""])
 HINTS = st.sampled_from([None, None, None, CacheHint(), CacheHint(3600)])
 TEXTS = st.builds(Text, st.sampled_from(["Hello.", "Sunny. ", "", " \n", "half \ud83d"]), cache=HINTS)
 MEDIA = st.sampled_from([PNG, Media("text/csv", b"a,b", "table.csv")])
-MADE = st.deferred(lambda: st.sampled_from(made_parts()))
+MADE = st.sampled_from(made_parts())
 HOSTED = st.sampled_from(
     [HostedToolCall("s", "search", {}), HostedToolResult("s", "search", []), Citation("https://a.b")]
 )
