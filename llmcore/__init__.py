@@ -94,7 +94,7 @@ from .values import (
 # Everything else loads on first use, so that workflow code can import the values without Trio or httpx.
 _SUBMODULES = ("aio", "mcp", "provider", "schema", "sync", "testing")
 _LAZY = {
-    "tools": ("Output", "Requires", "Tool", "ToolContext", "ToolFailure", "tool"),
+    "tools": ("Output", "Requires", "Tool", "ToolContext", "ToolFailure", "Tools", "tool"),
     "provider": ("Capabilities", "Context", "Hooks", "HttpRequest", "Model"),
     "core": ("CallOptions", "RequestOptions", "Retry", "RunOptions", "StopWhen", "request"),
     "runtime": (
@@ -130,7 +130,7 @@ if TYPE_CHECKING:
         stream,
         stream_turn,
     )
-    from .tools import Output, Requires, Tool, ToolContext, ToolFailure, tool
+    from .tools import Output, Requires, Tool, ToolContext, ToolFailure, Tools, tool
 else:
 
     def __getattr__(name: str) -> object:
@@ -234,6 +234,7 @@ __all__ = [
     "ToolInputStartEvent",
     "ToolResult",
     "ToolStartEvent",
+    "Tools",
     "TransportError",
     "TurnEvent",
     "TurnFinishEvent",

@@ -17,7 +17,7 @@ import trio
 from typing_extensions import TypeForm
 
 from . import runtime
-from ._facade import Job, StreamView, background
+from ._facade import Job, RunView, StreamView, background
 from .core import CallOptions, RunOptions
 from .core.options import Prompt
 from .provider import Model
@@ -182,7 +182,7 @@ class TurnStream(_Stream[TurnEvent, TurnResult[OutputT]], Generic[OutputT]):
     """The events of one turn, from `stream_turn`. Leaving its `async with` block closes the connection."""
 
 
-class RunStream(_Stream[RunEvent, GenerateResult[OutputT]], Generic[OutputT]):
+class RunStream(_Stream[RunEvent, GenerateResult[OutputT]], RunView[GenerateResult[OutputT]], Generic[OutputT]):
     """The events of a run, from `stream`. Leaving its block closes the connection and cancels the tools."""
 
 

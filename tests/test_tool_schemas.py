@@ -245,7 +245,7 @@ async def async_generator():
         (weather, {"name": "a b"}, "name must be"),
         (weather, {"name": "a" * 65}, "name must be"),
         (weather, {"description": 1}, "description must be a string"),
-        (weather, {"expected": KeyError}, "'weather': format_error must be"),
+        (weather, {"expected": KeyError}, "'weather': expected needs format_error"),
         (weather, {"expected": [KeyboardInterrupt], "format_error": str}, "expected takes subclasses of Exception"),
         (weather, {"timeout": 1}, "needs abandon_on_cancel"),
         (weather, {"timeout": -1, "abandon_on_cancel": True}, "timeout must be zero or more"),

@@ -5,6 +5,6 @@ The two facades differ only in how they wait for a job, and in where the caller'
 """
 
 from .background import Job, background
-from .relay import Relay, StreamView
+from .relay import Relay, RunView, StreamView
 
-__all__ = ["Job", "Relay", "StreamView", "background"]
+__all__ = ["Job", "Relay", "RunView", "StreamView", "background"]

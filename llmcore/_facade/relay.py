@@ -6,12 +6,12 @@ cancelled crossing loses nothing, and the stream sees demand only when the consu
 """
 
 from collections.abc import Callable
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar, cast
 
 import trio
 
-from llmcore.runtime.streams import _TURN_EVENTS, RunStream, TurnStream
-from llmcore.values import JSON, FinishEvent, Progress, RunTurnEvent
+from llmcore.runtime.streams import _TURN_EVENTS, DEFAULT_REFUSAL, RunStream, TurnStream
+from llmcore.values import JSON, FinishEvent, Progress, RunTurnEvent, ToolCall
 
 from .background import Job
 
@@ -158,3 +158,12 @@ class StreamView(Generic[ResultT]):
     def partial_output(self) -> JSON:
         """The structured output so far, as unvalidated JSON; `None` before there is any."""
         return self._relay.read(lambda: self._relay.stream.partial_output)
+
+
+class RunView(StreamView[ResultT]):
+    """What a run of either facade adds to that."""
+
+    def refuse(self, call: ToolCall, reason: str = DEFAULT_REFUSAL) -> None:
+        """At `turn-finish`, answer one of the turn's calls with an error instead of running it. The run goes on."""
+        run = cast(RunStream[Any], self._relay.stream)
+        self._relay.read(lambda: run.refuse(call, reason))

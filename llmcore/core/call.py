@@ -24,6 +24,13 @@ Entry: TypeAlias = Literal["run", "turn", "preview"]
 DEFAULT_TOOL_CONCURRENCY = 8
 _OPTIONS = {"output", *RunOptions.__annotations__}
 _RUN_ONLY = RunOptions.__annotations__.keys() - CallOptions.__annotations__.keys()
+# Likely guesses, for which the nearest spelling would be bad advice.
+_ELSEWHERE = {
+    **dict.fromkeys(("max_turns", "max_steps"), "stop_when=StopWhen.turn_count(...)"),
+    **dict.fromkeys(("max_retries", "max_attempts"), "retry=Retry(...)"),
+    **dict.fromkeys(("services", "request_limiter", "capture_content"), "llmcore.provide(...) around the call"),
+    **dict.fromkeys(("api_key", "base_url", "headers", "transport"), "the provider's configure(...)"),
+}
 _DEFAULT_TIMEOUTS = {"timeout": math.inf, "turn_timeout": math.inf, "idle_timeout": 600.0}
 _RETRIES = {None: Retry(), True: Retry(), False: Retry(1)}
 
@@ -69,6 +76,8 @@ def resolve_call(
     model: Model, prompt: Prompt | None, request: Request | None, options: Mapping[str, Any], entry: Entry
 ) -> Call:
     """Check a call's arguments. Raises an `LLMError` that names the one that is wrong."""
+    for name in options.keys() & _ELSEWHERE:
+        raise InvalidRequestError(f"unknown option {name!r}; use {_ELSEWHERE[name]}", stage="options")
     refuse_unknown("option", options, _OPTIONS)
     if entry == "turn" and (misplaced := options.keys() & _RUN_ONLY):
         raise InvalidRequestError(f"{min(misplaced)} is an option of runs only, not of one turn", stage="options")

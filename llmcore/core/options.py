@@ -119,7 +119,9 @@ def _user_message(prompt: Prompt) -> Message:
     try:
         message = Message.user(prompt)
     except ValueError as error:
-        raise InvalidRequestError(f"prompt: {error}; a history goes in messages=", stage="options") from None
+        raise InvalidRequestError(
+            f"prompt: {error}; a history goes in messages=, and a Request in request=", stage="options"
+        ) from None
     if not any(isinstance(part, Media) or part.text.strip() for part in message.content):  # type: ignore[union-attr]
         raise InvalidRequestError("prompt is empty", stage="options")
     return message

@@ -20,7 +20,10 @@ OUTPUT_BLOCK = "output-"
 """The start of the id of a text block that was really a call to the output tool."""
 
 _WRAPPER = "value"
-_CUT_SHORT = {"length": "was cut off by the token limit; raise max_tokens", "content-filter": "was refused"}
+_CUT_SHORT = {
+    "length": "was cut off by the token limit; raise max_tokens",
+    "content-filter": "was refused by the model or the provider's filter; the last turn of progress has what was said",
+}
 
 
 @frozen

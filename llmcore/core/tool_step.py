@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from llmcore.errors import ToolExecutionError
+from llmcore.errors import InvalidRequestError, ToolExecutionError
 from llmcore.tools import Tool, ToolContext, ToolFailure
 from llmcore.values import JSON, Message, ToolCall, ToolExecution, ToolResult
 
@@ -18,6 +18,7 @@ class ToolStep:
         self._tools = tools
         self._messages = messages
         self._started = 0
+        self._refusals: dict[str, str] = {}
         self._executions: list[ToolExecution | None] = [None] * len(calls)
 
     @property
@@ -37,6 +38,13 @@ class ToolStep:
         results = [execution.result for execution in self.executions]
         return (Message.tool(*results),) if results else ()
 
+    def refuse(self, call: ToolCall, reason: str) -> None:
+        if call not in self.pending:
+            raise InvalidRequestError("call must be one that has not started: refuse it at its turn-finish event")
+        if not (isinstance(reason, str) and reason.strip()):
+            raise InvalidRequestError("reason must be text that tells the model why")
+        self._refusals[call.id] = reason
+
     def start_next(self) -> int:
         self._started += 1
         return self._started - 1
@@ -48,7 +56,9 @@ class ToolStep:
         return execution
 
     def handler(self, call: ToolCall) -> tuple[Tool, ToolContext]:
-        """The tool for a call. Raises `ToolFailure` if the model named one that it was not offered."""
+        """The tool for a call. Raises `ToolFailure` if it was refused, or names a tool that was not offered."""
+        if call.id in self._refusals:
+            raise ToolFailure(self._refusals[call.id])
         if call.name not in self._tools:
             raise ToolFailure(
                 f"There is no tool named {call.name!r}. The tools are: {', '.join(self._tools) or 'none'}."

@@ -18,7 +18,17 @@ from llmcore.core.ledger import Ledger
 from llmcore.core.run import run
 from llmcore.core.turn import single_turn
 from llmcore.errors import DeadlineExceededError, LLMError
-from llmcore.values import JSON, GenerateResult, Progress, RunEvent, RunTurnEvent, TextDeltaEvent, TurnEvent, TurnResult
+from llmcore.values import (
+    JSON,
+    GenerateResult,
+    Progress,
+    RunEvent,
+    RunTurnEvent,
+    TextDeltaEvent,
+    ToolCall,
+    TurnEvent,
+    TurnResult,
+)
 from llmcore.values.results import OutputT
 
 from .environment import require_trio
@@ -28,6 +38,8 @@ from .outlet import Outlet
 
 EventT = TypeVar("EventT")
 ResultT = TypeVar("ResultT", covariant=True)
+
+DEFAULT_REFUSAL = "The user did not allow this call."
 
 _TURN_EVENTS = frozenset(get_args(TurnEvent))
 
@@ -189,6 +201,10 @@ class RunStream(_Stream[RunEvent, GenerateResult[OutputT]], Generic[OutputT]):
         if event is None:
             raise StopAsyncIteration
         return RunTurnEvent(self._ledger.context.turn, event) if type(event) in _TURN_EVENTS else event
+
+    def refuse(self, call: ToolCall, reason: str = DEFAULT_REFUSAL) -> None:
+        """At `turn-finish`, answer one of the turn's calls with an error instead of running it. The run goes on."""
+        self._ledger.step.refuse(call, reason)
 
     def _begin(self, interpreter: Interpreter) -> tuple[Machine[None], AbstractContextManager[object]]:
         check_services(self._call.tools, interpreter.environment.services)

@@ -115,7 +115,9 @@ def _expected_failures(expected: Expected, format_error: object) -> tuple[type[E
     kinds = tuple(expected) if isinstance(expected, Iterable) else (expected,)
     if not all(isinstance(kind, type) and issubclass(kind, Exception) for kind in kinds):
         raise ValueError(f"expected takes subclasses of Exception, not {expected!r}")
-    if not callable(format_error) and (kinds or format_error is not None):
+    if kinds and format_error is None:
+        raise ValueError("expected needs format_error, such as format_error=str, to say what the model may be told")
+    if not callable(format_error) and format_error is not None:
         raise ValueError("format_error must be a function that puts an expected exception into words for the model")
     return kinds
 

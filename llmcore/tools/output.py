@@ -9,7 +9,7 @@ from attrs import evolve, frozen
 from typing_extensions import TypeForm, TypeVar
 
 from llmcore.errors import InvalidRequestError
-from llmcore.values import JSONObject, OutputSchema, OutputStrategy
+from llmcore.values import JSON, JSONObject, OutputSchema, OutputStrategy
 
 from .compiler import Compiler
 from .hints import Scope, split_annotated
@@ -52,6 +52,13 @@ class Output(Generic[T]):
         with _checking_output():
             checked_name(OutputSchema({}, "output" if name is None else name, strategy).name)
         self.__attrs_init__(type, strategy, name)
+
+    def decode(self, data: JSON) -> T:
+        """The value for JSON such as a stored result's `output`. Raises `InvalidRequestError` if it does not fit."""
+        schema, decoder = resolve_output(self)
+        with _checking_output():
+            value: T = (decoder or validating_decoder(schema.schema))(data)
+        return value
 
 
 def resolve_output(output: Any) -> tuple[OutputSchema, Decoder | None]:

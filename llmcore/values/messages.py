@@ -76,3 +76,8 @@ class Message:
     def tool_calls(self) -> tuple[ToolCall, ...]:
         """The calls to local tools, in the order the model made them."""
         return tuple([part for part in self.content if isinstance(part, ToolCall)])
+
+    @property
+    def tool_results(self) -> tuple[ToolResult, ...]:
+        """The results in a tool message."""
+        return tuple([part for part in self.content if isinstance(part, ToolResult)])

@@ -21,7 +21,7 @@ def _several(name: str, items: object, *kinds: type) -> tuple[Any, ...]:
     for item in found:
         if not isinstance(item, kinds):
             expected = " or ".join(kind.__name__ for kind in kinds)
-            raise ValueError(f"{name} takes a sequence of {expected}, not {type(item).__name__}")
+            raise ValueError(f"{name} takes {expected} values, but one is a {type(item).__name__}")
     return found
 
 

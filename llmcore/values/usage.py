@@ -17,7 +17,7 @@ class Usage:
 
     `input_tokens` includes the cached ones and `output_tokens` the reasoning ones, whatever the provider's own habit.
     `cache_write_1h_input_tokens` is the share of the cache writes that is kept for an hour, which costs more.
-    `native` is the provider's report as it came.
+    `native` is the provider's report as it came. Usages add up with `+`, and so do costs.
     """
 
     input_tokens: int | None = None
@@ -32,6 +32,9 @@ class Usage:
     def __attrs_post_init__(self) -> None:
         if self.total_tokens is None and self.input_tokens is not None and self.output_tokens is not None:
             object.__setattr__(self, "total_tokens", self.input_tokens + self.output_tokens)
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return sum_usage((self, other)) if isinstance(other, Usage) else NotImplemented
 
 
 def sum_usage(usages: Iterable[Usage]) -> Usage:
@@ -98,6 +101,10 @@ class Cost:
     def catalog_version(self) -> str | None:
         """The catalog snapshot that the prices came from, or `None` if they are the caller's own."""
         return next((prices.catalog_version for prices in self.prices if prices.catalog_version), None)
+
+    def __add__(self, other: "Cost") -> "Cost":
+        total = sum_costs((self, other)) if isinstance(other, Cost) else None
+        return NotImplemented if total is None else total
 
 
 def sum_costs(costs: Iterable[Cost | None]) -> Cost | None:

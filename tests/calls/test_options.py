@@ -82,6 +82,7 @@ async def test_metadata_is_never_sent():
     ("options", "named"),
     [
         ({"temprature": 1}, "'temprature'; did you mean 'temperature'"),
+        ({"max_turns": 3}, "turn_count"),
         ({"timeout": -1}, "timeout"),
         ({"turn_timeout": timedelta(seconds=-1)}, "turn_timeout"),
         ({"idle_timeout": float("nan")}, "idle_timeout"),

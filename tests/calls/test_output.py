@@ -157,6 +157,9 @@ async def test_a_request_stores_only_the_schema():
     typed = await llmcore.generate_turn(model, request=request, output=Advice)
     assert typed.output == ADVICE
     assert llmcore.schema.loads(llmcore.schema.dumps(typed), llmcore.TurnResult).output == GOOD
+    assert Output(Advice).decode(GOOD) == ADVICE
+    with pytest.raises(llmcore.InvalidRequestError, match="note"):
+        Output(Advice).decode({"coat": True})
     with pytest.raises(llmcore.InvalidProviderOutputError):
         await llmcore.generate_turn(model, request=request)
 

@@ -210,6 +210,7 @@ async def test_each_token_is_priced_once_under_its_own_tier():
     assert micro == [300, 180, 750 + 600, 450, 300]
     assert (first.total, second.total) == (Decimal("0.00258"), Decimal("0.006231"))
     with localcontext(prec=2):
+        assert (first + second, result.turns[0].usage + result.turns[1].usage) == (result.cost, result.usage)
         assert (result.cost.total, len(result.cost.prices), result.cost.currency) == (Decimal("0.008811"), 2, "USD")
 
 

@@ -34,6 +34,10 @@ async def main() -> None:
     assert_type((await llmcore.generate(model, "?", output={"type": "object"})).output, Any)
     assert_type((await llmcore.generate_turn(model, "?", output=Advice)).output, Advice)
 
+    assert_type(Output(Advice).decode({"coat": True}), Advice)
+    tools: llmcore.Tools = [look, llmcore.tool(main)]
+    await llmcore.generate(model, "?", tools=tools)
+
     async with llmcore.stream(model, "?", output=Advice) as run:
         async for event in run:
             if event.type == "turn-event" and event.event.type == "text-delta":

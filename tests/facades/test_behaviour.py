@@ -71,6 +71,18 @@ async def test_a_run_gives_the_same_result_whole_or_streamed(api):
 
 
 @through_every_api
+async def test_one_call_can_be_refused_while_the_run_goes_on(api):
+    async with api.stream(agent().model(), "Go.", tools=[double, negate]) as run:
+        async for event in run:
+            if event.type == "turn-finish" and event.turn == 1:
+                run.refuse(refused := event.result.tool_calls[0], "Not that.")
+        with pytest.raises(llmcore.InvalidRequestError, match="has not started"):
+            run.refuse(refused)
+    results = run.result.messages[2].tool_results
+    assert [(result.content, result.is_error) for result in results] == [("Not that.", True), (-3, False)]
+
+
+@through_every_api
 async def test_turns_can_be_taken_one_by_one(api):
     model, request = agent().model(), llmcore.request("Go.", tools=[double, negate])
     assert (await api.prepare(model, request=request)).protocol == "scripted"

@@ -43,7 +43,9 @@ def test_approval_runs_nothing_without_one(typed):
 
 def test_extraction():
     expected = [("Oslo", 7), ("Cairo", 31), ("Lima", 18), ("Tokyo", 12)]
-    values = [line.partition(" -> ")[2] for line in run("extraction.py").splitlines()]
+    *lines, total = run("extraction.py").splitlines()
+    values = [line.partition(" -> ")[2] for line in lines]
+    assert int(total.removesuffix(" tokens")) > 100
     assert values == [f"Weather(city={city!r}, celsius={celsius})" for city, celsius in expected]
 
 
