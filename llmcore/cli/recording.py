@@ -28,7 +28,7 @@ import llmcore
 from llmcore import JSON, Context, Hooks, InvalidProviderOutputError, LLMError, Model, Request, schema
 from llmcore.core.inflate import inflater
 from llmcore.provider.secrets import redact, secrets_in
-from llmcore.runtime.connection import Connection, Destination
+from llmcore.runtime.connection import Connection, Destination, connection_to
 
 _LONGEST_NAME = 100
 # What an error holds of the library's own, which would change a snapshot though the provider said the same.
@@ -72,7 +72,7 @@ class Recorder(httpx.AsyncBaseTransport):
         if self._transport:
             response = await self._transport.handle_async_request(request)
         else:
-            self._connections.append(connection := Connection(Destination.of(request.url)))
+            self._connections.append(connection := connection_to(Destination.of(request.url)))
             response = await connection.send(request, secrets)
 
         def keep(received: bytes) -> None:

@@ -6,13 +6,15 @@ import math
 import os
 import ssl
 import urllib.request
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import httpx
 import trio
 
 from llmcore.errors import InvalidRequestError
 from llmcore.provider.secrets import redact, secrets_in
+
+from .link import Link, open_link
 
 CONNECT_SECONDS = 10.0
 KEEPALIVE_SECONDS = 30.0
@@ -37,22 +39,47 @@ class Destination(NamedTuple):
         return cls(url.scheme, url.host, url.port, tuple(map(os.environ.get, _VARIABLES)))
 
 
-class Connection:
+class DirectConnection:
     """Connects on first use, and again if the server has closed it in the meantime."""
+
+    proxy = None
 
     def __init__(self, destination: Destination) -> None:
         self.destination = destination
-        self.proxy = _proxy_for(destination)
         self.reused = False
         """Whether the latest request went out on a socket that had been used before."""
-        self._transport = _transport(destination, self.proxy)
+        self._tls = _tls_context(*destination.variables[:2]) if destination.scheme == "https" else None
+        self._link: Link | None = None
+
+    async def send(self, request: httpx.Request, secrets: list[str]) -> httpx.Response:
+        """Returns when the response's head has come."""
+        self.reused = self._link is not None and self._link.begin_again(KEEPALIVE_SECONDS)
+        if self._link is None or not self.reused:
+            await self.aclose()
+            self._link = await open_link(request.url, self._tls, CONNECT_SECONDS)
+        head = await self._link.send(request)
+        return httpx.Response(head.status_code, headers=head.headers.raw_items(), stream=self._link)
+
+    async def aclose(self) -> None:
+        if self._link is not None:
+            await self._link.disconnect()
+
+
+class ProxiedConnection:
+    """The same through a proxy, which is left to httpx's own transport."""
+
+    def __init__(self, destination: Destination, proxy: str) -> None:
+        self.destination = destination
+        self.proxy = proxy
+        self.reused = False
+        self._transport = _transport(destination, proxy)
         self._socket: Any = None
         self._connecting = trio.CancelScope()
         self._secrets: list[str] = []
 
     async def send(self, request: httpx.Request, secrets: list[str]) -> httpx.Response:
         """Returns when the response's head has come. The proxy's password is added to `secrets`."""
-        secrets += secrets_in(self.proxy or "", {})
+        secrets += secrets_in(self.proxy, {})
         self.reused, self._secrets = True, secrets
         request.extensions["trace"] = self._follow
         with trio.CancelScope() as self._connecting:
@@ -79,6 +106,14 @@ class Connection:
                     details[name] = clean
 
 
+Connection: TypeAlias = DirectConnection | ProxiedConnection
+
+
+def connection_to(destination: Destination) -> Connection:
+    proxy = _proxy_for(destination)
+    return DirectConnection(destination) if proxy is None else ProxiedConnection(destination, proxy)
+
+
 @functools.lru_cache(maxsize=256)
 def _proxy_for(destination: Destination) -> str | None:
     scheme, host, port, _ = destination
@@ -89,12 +124,12 @@ def _proxy_for(destination: Destination) -> str | None:
     return proxy if "://" in proxy else f"http://{proxy}"
 
 
-def _transport(destination: Destination, proxy: str | None) -> httpx.AsyncBaseTransport:
-    secure_proxy = proxy is not None and proxy.lower().startswith("https:")
+def _transport(destination: Destination, proxy: str) -> httpx.AsyncBaseTransport:
+    secure_proxy = proxy.lower().startswith("https:")
     tls = _tls_context(*destination.variables[:2]) if secure_proxy or destination.scheme == "https" else _no_tls()
     try:
-        through = None if proxy is None else httpx.Proxy(proxy, ssl_context=tls if secure_proxy else None)
-        if through is None or is_address(through.url):
+        through = httpx.Proxy(proxy, ssl_context=tls if secure_proxy else None)
+        if is_address(through.url):
             return httpx.AsyncHTTPTransport(verify=tls, limits=_ONE_CONNECTION, proxy=through)
     except (ValueError, ImportError, httpx.InvalidURL):  # Their messages may show the proxy's password.
         pass
@@ -114,10 +149,12 @@ def is_address(url: httpx.URL) -> bool:
 def _tls_context(_ca_file: str | None, _ca_folder: str | None) -> ssl.SSLContext:
     """Loading certificates takes tens of milliseconds, so it is done once for each setting that httpx reads."""
     try:
-        return httpx.create_ssl_context()
+        context = httpx.create_ssl_context()
     except OSError as error:
         problem = f"the certificates in SSL_CERT_FILE cannot be loaded: {error}"
         raise InvalidRequestError(problem, stage="send") from error
+    context.set_alpn_protocols(["http/1.1"])
+    return context
 
 
 @functools.cache

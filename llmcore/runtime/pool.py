@@ -11,7 +11,7 @@ from collections import defaultdict, deque
 import httpx
 import trio
 
-from .connection import KEEPALIVE_SECONDS, Connection, Destination
+from .connection import KEEPALIVE_SECONDS, Connection, Destination, connection_to
 
 DEFAULT_REQUEST_LIMIT = 512
 
@@ -28,7 +28,7 @@ class Pool:
         """The most recently used connection for the URL, or a new one."""
         destination = Destination.of(url)
         idle = self._idle.get(destination)
-        return idle.pop()[1] if idle else Connection(destination)
+        return idle.pop()[1] if idle else connection_to(destination)
 
     async def give_back(self, connection: Connection) -> None:
         """Keep a connection whose response was read to its end."""

@@ -1,0 +1,127 @@
+"""HTTP/1.1 on one socket: h11 speaks the protocol, and Trio has the socket and TLS.
+
+httpx's own transport is made of the same two. But it passes every HTTP chunk up through four async generators, and
+providers send a chunk for every token, so that costs nearly as much as reading the token. A `Link` passes on all that
+a read brought at once. It raises httpx's errors, as any other transport does.
+"""
+
+import ssl
+import time
+from contextlib import suppress
+from typing import Self
+
+import h11
+import httpx
+import trio
+
+_READ_BYTES = 2**16
+_MOST_HEAD_BYTES = 100 * 1024
+
+
+class Link(httpx.AsyncByteStream):
+    """A connected socket. Iterating over it gives the body of the latest response."""
+
+    def __init__(self, stream: trio.abc.Stream, socket: trio.socket.SocketType) -> None:
+        self._stream = stream
+        self._socket = socket
+        self._http = h11.Connection(h11.CLIENT, max_incomplete_event_size=_MOST_HEAD_BYTES)
+        self._fault: h11.RemoteProtocolError | None = None
+        self._body_ended = False
+        self._idle_since = 0.0
+
+    def begin_again(self, keepalive: float) -> bool:
+        """Get ready for another request, and say whether that is possible."""
+        if not self._can_be_kept() or time.monotonic() - self._idle_since > keepalive:
+            return False
+        # Between responses, all that a server can have to say is that it has hung up.
+        if self._http.trailing_data[0] or self._socket.is_readable():
+            return False
+        self._http.start_next_cycle()
+        self._body_ended = False
+        return True
+
+    async def send(self, request: httpx.Request) -> h11.Response:
+        """Send the request, and wait for the head of its response."""
+        try:
+            head = h11.Request(method=request.method, target=request.url.raw_path, headers=request.headers.raw)
+            events = head, h11.Data(request.content), h11.EndOfMessage()
+            message = b"".join([self._http.send(event) for event in events])
+        except h11.LocalProtocolError as error:
+            raise httpx.LocalProtocolError(str(error)) from error
+        # A server that refuses a request may hang up before it has read all of it, and still say why.
+        with suppress(trio.BrokenResourceError):
+            await self._stream.send_all(message)
+        while True:
+            event = self._next_event()
+            if type(event) is h11.Response:
+                return event
+            if type(event) is not h11.InformationalResponse and not await self._receive():
+                raise httpx.RemoteProtocolError("the server hung up without a response")
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> bytes:
+        while not self._body_ended:
+            pieces = []
+            while type(event := self._next_event()) is h11.Data:
+                pieces.append(event.data)
+            if type(event) is h11.EndOfMessage:
+                self._body_ended, self._idle_since = True, time.monotonic()
+            elif not pieces:
+                await self._receive()
+            if pieces:
+                return b"".join(pieces)
+        raise StopAsyncIteration
+
+    async def aclose(self) -> None:
+        if not self._can_be_kept():
+            await self.disconnect()
+
+    async def disconnect(self) -> None:
+        await trio.aclose_forcefully(self._stream)
+
+    def _can_be_kept(self) -> bool:
+        return self._http.our_state is self._http.their_state is h11.DONE
+
+    def _next_event(self) -> object:
+        """A fault is kept for the next `_receive`, because the data before it is still due."""
+        if self._fault is None:
+            try:
+                return self._http.next_event()
+            except h11.RemoteProtocolError as fault:
+                self._fault = fault
+        return None
+
+    async def _receive(self) -> bool:
+        """Read more, and say whether there was any."""
+        if self._fault is not None:
+            raise httpx.RemoteProtocolError(str(self._fault)) from self._fault
+        try:
+            data = await self._stream.receive_some(_READ_BYTES)
+        except (trio.BrokenResourceError, trio.ClosedResourceError) as error:
+            raise httpx.ReadError(str(error.__cause__ or error)) from error
+        self._http.receive_data(bytes(data))
+        return bool(data)
+
+
+async def open_link(url: httpx.URL, tls: ssl.SSLContext | None, seconds: float) -> Link:
+    """Connect, TLS handshake included, within `seconds`."""
+    host, port = url.raw_host.decode(), url.port
+    try:
+        with trio.fail_after(seconds):
+            tcp = await trio.open_tcp_stream(host, (443 if tls else 80) if port is None else port)
+            if tls is None:
+                return Link(tcp, tcp.socket)
+            try:
+                secured = trio.SSLStream(tcp, tls, server_hostname=host, https_compatible=True)
+                await secured.do_handshake()
+            except BaseException:
+                await trio.aclose_forcefully(tcp)
+                raise
+            return Link(secured, tcp.socket)
+    except trio.TooSlowError as error:
+        raise httpx.ConnectTimeout("connecting took too long") from error
+    except (OSError, UnicodeError, trio.BrokenResourceError) as error:
+        reason = error.__cause__ if isinstance(error, trio.BrokenResourceError) else None
+        raise httpx.ConnectError(str(reason or error)) from error
