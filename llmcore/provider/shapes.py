@@ -15,7 +15,6 @@ from typing import Any, Literal, TypeAlias, Union, get_args, get_origin
 from typing_extensions import get_type_hints, is_typeddict
 
 Check: TypeAlias = Callable[[Any], None]
-_Shape: TypeAlias = dict[type, Check | None]
 
 _JSON_NAMES = {
     NoneType: "null",
@@ -27,7 +26,6 @@ _JSON_NAMES = {
     tuple: "an array",
     dict: "an object",
 }
-_ANY: _Shape = {**dict.fromkeys(_JSON_NAMES), object: None}
 _TAGS = ("type", "role")
 
 
@@ -40,41 +38,47 @@ class ShapeError(ValueError):
         return f"${self.path} {self.args[0]}"
 
 
+class _Shape(dict[type, Check | None]):
+    """The classes that a value may have, each with the check for its inside. Looking up another raises `ShapeError`."""
+
+    def __missing__(self, kind: type) -> Check | None:
+        for base in (object,) if kind is bool else kind.__mro__:
+            if base in self:
+                return self[base]
+        expected = " or ".join(dict.fromkeys(_JSON_NAMES.get(name, name.__name__) for name in self))
+        raise ShapeError(f"must be {expected}, not {_JSON_NAMES.get(kind, kind.__name__)}")
+
+
+_ANY = _Shape.fromkeys((*_JSON_NAMES, object))
+
+
 @cache
 def checker(annotation: Any) -> Check:
     """A function that raises `ShapeError` unless its argument has this type."""
     shape = _compile(annotation)
-    return lambda value: _check(shape, value)
+
+    def check(value: object) -> None:
+        if inside := shape[type(value)]:
+            inside(value)
+
+    return check
 
 
-def _check(shape: _Shape, value: object) -> None:
-    kind = type(value)
-    if kind not in shape:
-        bases = (bool, object) if kind is bool else kind.__mro__
-        base = next((base for base in bases if base in shape), None)
-        if base is None:
-            expected = " or ".join(dict.fromkeys(_JSON_NAMES.get(name, name.__name__) for name in shape))
-            raise ShapeError(f"must be {expected}, not {_JSON_NAMES.get(kind, kind.__name__)}")
-        kind = base
-    if inside := shape[kind]:
-        inside(value)
-
-
-def _compile(annotation: Any) -> _Shape:
+def _compile(annotation: Any) -> dict[type, Check | None]:
     origin, args = get_origin(annotation) or annotation, get_args(annotation)
     if annotation in (Any, object):
         return _ANY
     if origin in (Union, UnionType):
         return _union(args)
     if origin is Literal:
-        return dict.fromkeys(map(type, args), _literal(args))
+        return _Shape.fromkeys(map(type, args), _literal(args))
     if is_typeddict(annotation):
-        return {dict: _record(annotation)}
+        return _Shape({dict: _record(annotation)})
     if origin in (list, abc.Sequence):
-        return dict.fromkeys((list, tuple), _each(args[0], enumerate) if args else None)
+        return _Shape.fromkeys((list, tuple), _each(args[0], enumerate))
     if origin in (dict, abc.Mapping):
-        return {dict: _each(args[1], dict.items) if args else None}
-    return {float: None, int: None} if origin is float else {origin: None}
+        return _Shape({dict: _each(args[1], dict.items)})
+    return _Shape.fromkeys((float, int) if origin is float else (origin,))
 
 
 def _literal(choices: tuple[object, ...]) -> Check:
@@ -91,7 +95,8 @@ def _each(annotation: Any, entries: Callable[[Any], Iterable[tuple[Any, Any]]]) 
     def check(container: object) -> None:
         for key, item in entries(container):
             try:
-                _check(shape, item)
+                if inside := shape[type(item)]:
+                    inside(item)
             except ShapeError as error:
                 error.path = f"[{key!r}]{error.path}"
                 raise
@@ -103,23 +108,25 @@ _hints = cache(get_type_hints)
 
 
 @cache
-def _record(record: Any) -> Check:
-    required: frozenset[str] = record.__required_keys__
-    shapes: dict[str, _Shape] | None = None
+def _record(record: Any, tag: str | None = None) -> Check:
+    """`tag` is a key that has been checked already."""
+    required = tuple(record.__required_keys__ - {tag})
+    shapes: dict[str, dict[type, Check | None]] | None = None
 
     def check(value: dict[str, Any]) -> None:
         nonlocal shapes
         if shapes is None:  # Compiled on first use, which also lets a record refer to itself.
-            shapes = {key: _compile(hint) for key, hint in _hints(record).items()}
-        if required and not value.keys() >= required:
-            raise ShapeError(f"lacks {', '.join(sorted(required - value.keys()))}")
-        for key, item in value.items():
-            if key in shapes and (inside := shapes[key].get(type(item), _check)):
-                try:
-                    _check(shapes[key], item) if inside is _check else inside(item)  # type: ignore[call-arg]
-                except ShapeError as error:
-                    error.path = f".{key}{error.path}"
-                    raise
+            shapes = {key: _compile(hint) for key, hint in _hints(record).items() if key != tag}
+        for key in required:
+            if key not in value:
+                raise ShapeError(f"lacks {', '.join(sorted(required - value.keys()))}")
+        for key in value:
+            try:
+                if key in shapes and (inside := shapes[key][type(value[key])]):
+                    inside(value[key])
+            except ShapeError as error:
+                error.path = f".{key}{error.path}"
+                raise
 
     return check
 
@@ -133,7 +140,7 @@ def _union(members: tuple[Any, ...]) -> _Shape:
         if not (tagged and is_typeddict(member)):
             for kind, inside in _compile(member).items():
                 options.setdefault(kind, []).append(inside)
-    return {kind: _any_of(checks) for kind, checks in options.items()}
+    return _Shape({kind: _any_of(checks) for kind, checks in options.items()})
 
 
 def _tagged(records: list[Any]) -> Check | None:
@@ -145,7 +152,7 @@ def _tagged(records: list[Any]) -> Check | None:
     groups: dict[str, list[Check | None]] = {}
     for record in records:
         for name in get_args(_hints(record)[tag]):
-            groups.setdefault(name, []).append(_record(record))
+            groups.setdefault(name, []).append(_record(record, tag))
     by_tag = {name: _any_of(checks) for name, checks in groups.items()}
 
     def check(value: dict[str, Any]) -> None:
