@@ -11,7 +11,7 @@ from llmcore.errors import InvalidRequestError, LLMError
 from llmcore.provider import Context, Draft, HttpRequest, Model, Patch, ShapeError, Slot, checker, mend_text
 from llmcore.provider.secrets import redact_headers, redact_url
 from llmcore.tools import Decoder, schema_decoder
-from llmcore.values import JSON, PreparedRequest, Request, ToolDefinition
+from llmcore.values import JSON, Message, PreparedRequest, Request, ToolDefinition, ToolResult
 
 from .capability_check import check_capabilities, check_tool_choice
 from .effects import Machine
@@ -93,10 +93,14 @@ def _patched(context: Context, trace: Trace) -> Context:
     """The context after the request, prompt and tool-schema patches. Each patch sees the work of those before it."""
     for patch in trace.select("request", context):
         context = _holding(context, trace.apply(patch, context.request, context))
+    present = _part_classes(context.request.messages)
     for patch in trace.select("prompt", context):
+        if patch.parts and present.isdisjoint(patch.parts):
+            continue
         messages = trace.apply(patch, context.request.messages, context, tuple)
         if messages is not context.request.messages:
             context = _holding(context, attrs.evolve(context.request, messages=messages))
+            present = _part_classes(messages)
     if not context.request.messages:
         raise InvalidRequestError("the conversation is empty: messages has nothing that this model can be sent")
     if context.request.function_tools:
@@ -109,6 +113,14 @@ def _patched(context: Context, trace: Trace) -> Context:
             ]
             context = _holding(context, attrs.evolve(context.request, tools=tools))
     return context
+
+
+def _part_classes(messages: tuple[Message, ...]) -> set[type]:
+    classes: set[type] = {type(part) for message in messages for part in message.content}
+    if ToolResult in classes:
+        results = [part.content for message in messages for part in message.content if type(part) is ToolResult]
+        classes.update(type(part) for content in results if type(content) is tuple for part in content)
+    return classes
 
 
 def _holding(context: Context, request: Request) -> Context:

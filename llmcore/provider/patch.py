@@ -25,6 +25,7 @@ class PatchArguments(TypedDict, Generic[T]):
     when: NotRequired[When]
     order: NotRequired[int]
     opt_in: NotRequired[bool]
+    parts: NotRequired[tuple[type, ...]]
 
 
 @frozen
@@ -36,7 +37,8 @@ class Patch:
     cheapest when it returns the very value that it was given if there is nothing to do.
 
     A phase's patches run by `order`, then by id. `flags={id: False}` on a request turns any patch off, and
-    `flags={id: True}` turns on one that is `opt_in`.
+    `flags={id: True}` turns on one that is `opt_in`. A prompt patch that is only about some classes of part can name
+    them in `parts`: it is then spared the histories that have none, even inside a tool result.
     """
 
     id: str
@@ -46,6 +48,7 @@ class Patch:
     when: When = field(kw_only=True, factory=When.always, repr=lambda when: repr(when.description))
     order: int = field(kw_only=True, default=0)
     opt_in: bool = field(kw_only=True, default=False)
+    parts: tuple[type, ...] = field(kw_only=True, default=(), repr=False)
 
     def selected(self, context: Context) -> bool:
         """Whether this patch applies to the turn."""

@@ -1,7 +1,7 @@
 """What the patches of a history have in common.
 
-They run on every request and most histories need none of them, so each starts with one cheap scan, and hands back the
-very object that it was given if it finds nothing.
+They run on every request and most histories need none of them, so each names the `parts` that it is about, or
+starts with one cheap scan and hands back the very object that it was given if it finds nothing.
 """
 
 from collections.abc import Callable, Iterable

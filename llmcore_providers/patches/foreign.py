@@ -28,8 +28,6 @@ def _drop_hosted(messages: History, context: Context) -> History:
 
 
 def _drop_unpaired_hosted(messages: History, context: Context) -> History:
-    if not _assistant_parts(messages, *_HOSTED):
-        return messages
     unpaired: list[Part] = []
     running: dict[str, Part] = {}
     waiting: set[str] = set()
@@ -53,12 +51,14 @@ DROP_REASONING = Patch.prompt(
     "prompt.drop-foreign-reasoning",
     reason="Reasoning is valid only on the provider, protocol and model that made it.",
     apply=_drop_reasoning,
+    parts=(ReasoningPart,),
     order=200,
 )
 DROP_HOSTED = Patch.prompt(
     "prompt.drop-foreign-hosted-tools",
     reason="Hosted tool calls, their results and citations can be read only by the provider that made them.",
     apply=_drop_hosted,
+    parts=(Citation, *_HOSTED),
     order=200,
 )
 DROP_UNPAIRED_HOSTED = Patch.prompt(
@@ -66,5 +66,6 @@ DROP_UNPAIRED_HOSTED = Patch.prompt(
     reason="A hosted tool's result without its call is rejected, and so is a call that an earlier turn left open.",
     when=BLOCK_PROTOCOLS,
     apply=_drop_unpaired_hosted,
+    parts=_HOSTED,
     order=210,
 )

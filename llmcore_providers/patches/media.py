@@ -13,14 +13,6 @@ from .editing import CLAUDE_RULES, History, map_parts, with_parts
 _MISSPELT = {"image/jpg": "image/jpeg", "image/pjpeg": "image/jpeg", "image/x-png": "image/png"}
 
 
-def _may_have_media(messages: History) -> bool:
-    for message in messages:
-        for part in message.content:
-            if type(part) is Media or (type(part) is ToolResult and type(part.content) is tuple):
-                return True
-    return False
-
-
 def _label(media: Media) -> str:
     return f"{media.filename} ({media.media_type})" if media.filename else media.media_type
 
@@ -33,8 +25,6 @@ def _map_media(part: Part, change: Callable[[Media], Text | Media]) -> Part:
 
 def _everywhere(change: Callable[[Media, Context], Text | Media]) -> Callable[[History, Context], History]:
     def apply(messages: History, context: Context) -> History:
-        if not _may_have_media(messages):
-            return messages
         return map_parts(messages, lambda part: _map_media(part, lambda media: change(media, context)))
 
     return apply
@@ -111,7 +101,7 @@ def _move_assistant_media(messages: History, context: Context) -> History:
             moved += [Text("You made this:"), part]
         return Text(f"[Made {_label(part)}.]")
 
-    return _move_to_user(messages, "assistant", take) if _may_have_media(messages) else messages
+    return _move_to_user(messages, "assistant", take)
 
 
 def _move_result_media(messages: History, context: Context) -> History:
@@ -131,7 +121,7 @@ def _move_result_media(messages: History, context: Context) -> History:
 
         return _map_media(part, placed)
 
-    return _move_to_user(messages, "tool", take) if _may_have_media(messages) else messages
+    return _move_to_user(messages, "tool", take)
 
 
 CORRECT_TYPE = Patch.prompt(
@@ -139,12 +129,14 @@ CORRECT_TYPE = Patch.prompt(
     reason="A type is rejected if it is spelled loosely, as image/jpg, or is not that of the bytes, as with a JPEG "
     "saved as .png.",
     apply=_everywhere(_with_true_type),
+    parts=(Media,),
     order=100,
 )
 TEXT_MEDIA = Patch.prompt(
     "prompt.text-media-to-text",
     reason="Every model reads text, but few providers take a text file as an attachment.",
     apply=_everywhere(_as_text),
+    parts=(Media,),
     order=105,
 )
 ASSISTANT_MEDIA = Patch.prompt(
@@ -152,12 +144,14 @@ ASSISTANT_MEDIA = Patch.prompt(
     reason="Only its maker takes media in an assistant turn. Others get a note there, and the media after it if they "
     "can read it.",
     apply=_move_assistant_media,
+    parts=(Media,),
     order=110,
 )
 UNSUPPORTED_MEDIA = Patch.prompt(
     "prompt.unsupported-media",
     reason="Media that is empty or that the model cannot read becomes a note saying so, instead of an error.",
     apply=_everywhere(_excused),
+    parts=(Media,),
     order=120,
     opt_in=True,
 )
@@ -166,11 +160,13 @@ REFUSE_FORMAT = Patch.prompt(
     reason="An image in a format that the provider rejects fails before it is uploaded.",
     when=When.capable("image_types"),
     apply=_everywhere(_refuse_format),
+    parts=(Media,),
     order=130,
 )
 RESULT_MEDIA = Patch.prompt(
     "prompt.tool-result-media-to-user",
     reason="Media that the model does not take inside a tool result goes in a user message after the results.",
     apply=_move_result_media,
+    parts=(Media,),
     order=320,
 )

@@ -90,6 +90,7 @@ SCRUB_NAMES = Patch.prompt(
     "prompt.scrub-tool-names",
     reason="A name that a model made up, or that only another provider allows, is rejected even in the history.",
     apply=_scrub_names,
+    parts=(ToolCall,),
     order=400,
 )
 CLAUDE_IDS = Patch.prompt(
@@ -97,6 +98,7 @@ CLAUDE_IDS = Patch.prompt(
     reason="Call ids must be distinct, and at most 64 letters, digits, underscores and hyphens.",
     when=CLAUDE_RULES,
     apply=_IdRule(_SAFE_WORD),
+    parts=(ToolCall,),
     order=410,
 )
 OPENAI_IDS = Patch.prompt(
@@ -105,6 +107,7 @@ OPENAI_IDS = Patch.prompt(
     when=When.protocol(*_OPENAI_RULES)
     & (When.provider("openai", "azure", "github-copilot") | When.id_matches(r"gpt|\bo\d")),
     apply=lambda messages, context: _OPENAI_RULES[context.protocol](messages, context),
+    parts=(ToolCall,),
     order=420,
 )
 MISTRAL_IDS = Patch.prompt(
@@ -112,11 +115,13 @@ MISTRAL_IDS = Patch.prompt(
     reason="Call ids must be exactly nine letters and digits.",
     when=MISTRAL_RULES,
     apply=_IdRule(re.compile("[A-Za-z0-9]{9}"), _hashed),
+    parts=(ToolCall,),
     order=430,
 )
 DISTINCT_IDS = Patch.prompt(
     "prompt.distinct-tool-call-ids",
     reason="Some providers use the same call id in every turn, and others reject a repeat.",
     apply=_IdRule(re.compile("(?s).+")),
+    parts=(ToolCall,),
     order=440,
 )

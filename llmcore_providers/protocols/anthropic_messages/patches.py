@@ -44,6 +44,7 @@ PATCHES = (
         reason="When another model took over a turn, the thinking of the one that declined cannot be sent back.",
         when=_HERE,
         apply=_drop_declined_thinking,
+        parts=(HostedToolResult,),
     ),
     Patch.target(
         "target.anthropic.reuse-container",
