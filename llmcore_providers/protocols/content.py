@@ -7,7 +7,7 @@ from typing import Any
 
 from attrs import evolve
 
-from llmcore import JSON, CacheHint, JSONObject, Media, Text, ToolCall, ToolResult, UnsupportedCapabilityError
+from llmcore import JSON, CacheHint, JSONObject, Media, Message, Text, ToolCall, ToolResult, UnsupportedCapabilityError
 from llmcore.provider import Context
 
 _IMAGE_SIGNATURES = {
@@ -84,6 +84,13 @@ def cache_breakpoint(hint: CacheHint | None) -> dict[str, Any]:
 def arguments_object(call: ToolCall) -> JSONObject:
     """A call's input as an object, which is all that providers take back, even if the model wrote something else."""
     return call.input if isinstance(call.input, dict) else {"invalid_arguments": call.input}
+
+
+def bare_text(message: Message) -> str | None:
+    """The text of a message that is one text part, with no hint and nothing for a provider. Most of a history is."""
+    if len(message.content) != 1 or type(part := message.content[0]) is not Text:
+        return None
+    return None if part.cache or part.provider_metadata else part.text
 
 
 def result_parts(result: ToolResult) -> tuple[Text | Media, ...]:

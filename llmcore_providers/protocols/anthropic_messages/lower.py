@@ -24,6 +24,7 @@ from llmcore.provider import Context, Fragment, Slot
 from llmcore_providers.families.claude import default_max_tokens, thinking_fields
 from llmcore_providers.protocols.content import (
     arguments_object,
+    bare_text,
     bare_type,
     base64_text,
     cache_control,
@@ -95,6 +96,8 @@ def _tool_choice(choice: str | ToolChoice) -> Object:
 
 
 def _message(message: Message, context: Context) -> Object:
+    if text := bare_text(message):
+        return {"role": message.role, "content": [{"type": "text", "text": text}]}
     blocks = [
         _marked(block, getattr(part, "cache", None)) for part in message.content if (block := _block(part, context))
     ]

@@ -17,6 +17,7 @@ from llmcore import (
 from llmcore.provider import Context, Fragment, Slot
 from llmcore_providers.protocols.content import (
     arguments_object,
+    bare_text,
     base64_text,
     cache_breakpoint,
     cache_control,
@@ -53,6 +54,10 @@ def lower(request: Request, context: Context) -> Iterator[Fragment]:
 
 
 def _messages(message: Message, context: Context) -> list[dict[str, Any]]:
+    if (text := bare_text(message)) and context.capabilities.caching != "markers":
+        spelled = {"role": message.role, "content": text}
+        is_signed = message.provider_metadata and message.role == "assistant"
+        return [spelled | _extra_content(message, context) if is_signed else spelled]
     match message.role:
         case "assistant":
             return _assistant(message, context)

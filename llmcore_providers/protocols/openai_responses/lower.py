@@ -22,6 +22,7 @@ from llmcore import (
 from llmcore.provider import Context, Fragment, Slot
 from llmcore_providers.protocols.content import (
     arguments_object,
+    bare_text,
     base64_text,
     cache_breakpoint,
     cannot_carry,
@@ -99,7 +100,10 @@ def _tool_choice(request: Request) -> str | Item | None:
 def _history(messages: Iterable[Message], context: Context) -> Iterator[Item]:
     callers: dict[str, Item | None] = {}
     for message in messages:
-        if message.role == "assistant":
+        if text := bare_text(message):
+            content = text if message.role == "assistant" else [{"type": "input_text", "text": text}]
+            yield {"type": "message", "role": message.role, "content": content}
+        elif message.role == "assistant":
             items = list(_assistant(message, context))
             callers = {item["call_id"]: item["caller"] for item in items if "caller" in item}
             yield from items
