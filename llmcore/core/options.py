@@ -42,6 +42,7 @@ class RunOptions(CallOptions, total=False):
 
 
 _FIELDS = tuple(attrs.fields_dict(Request))
+_UNSET = Request()
 
 
 def request(prompt: Prompt | None = None, *, output: object = None, **options: Unpack[RequestOptions]) -> Request:
@@ -60,6 +61,8 @@ def fields_in(options: Mapping[str, Any]) -> Request:
 
 def layered(*layers: Request) -> Request:
     """One request from several, where a later layer's fields win unless they are unset."""
+    if all(layer == _UNSET for layer in layers[:-1]):
+        return layers[-1]
     merged: dict[str, Any] = {}
     for layer in layers:
         for name in _FIELDS:
@@ -75,6 +78,8 @@ def with_call_input(base: Request, tools: Iterable[AnyTool], prompt: Prompt | No
     by_name = {tool.name: tool for tool in base.tools}
     if len(by_name) < len(base.tools):
         as_tools(base.tools)  # Names the duplicate.
+    if not tools and prompt is None:
+        return base
     for tool in tools:
         if not isinstance(tool, Tool):
             by_name[tool.name] = tool
