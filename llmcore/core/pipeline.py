@@ -20,7 +20,10 @@ from .http import check_http, endpoint, overlaid
 from .output import OutputPlan, plan_output
 from .trace import Trace
 
-_encode: Callable[[JSON], str] = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=False).encode
+# A cycle still fails, as a RecursionError. Looking for one takes a sixth of the time.
+_encode: Callable[[JSON], str] = json.JSONEncoder(
+    ensure_ascii=False, separators=(",", ":"), allow_nan=False, check_circular=False
+).encode
 
 
 @frozen
