@@ -152,6 +152,9 @@ def _inspect(reader: ResponseReader, events: list[TurnEvent]) -> Machine[None]:
 
 @contextmanager
 def _time_limit(scope: trio.CancelScope, name: Deadline, seconds: float) -> Iterator[None]:
+    if seconds == math.inf:
+        yield
+        return
     scope.deadline = trio.current_time() + seconds
     with scope:
         yield
