@@ -6,7 +6,7 @@ from typing import Any, Generic, Self, TypeVar, cast
 from attrs import field, frozen
 
 from llmcore.errors import InvalidRequestError
-from llmcore.values import JSON
+from llmcore.values import JSON, JSONObject
 
 from .slots import CONFLICT, Merge, Path, Slot
 
@@ -84,25 +84,27 @@ class Draft(Generic[BodyT]):
         if slot is Slot.HEADERS:
             piece = {_HEADERS: {name.lower(): value for name, value in piece.items() if value is not None}}
         writers = {**self._writers, slot: self._writer}
+        return type(self)(self._laws, self._writer, self._merge(slot, law, writers, self._tree, piece, ()), writers)
 
-        def merge(old: Mapping[str, JSON], new: Mapping[str, JSON], above: Path) -> dict[str, JSON]:
-            merged = dict(old)
-            for key, value in new.items():
-                path = (*above, key)
-                if value is None:
-                    continue
-                if key not in old:
-                    merged[key], writers[path] = value, self._writer
-                elif isinstance(old[key], dict) and isinstance(value, dict) and law.descends(path):
-                    merged[key] = merge(old[key], value, path)
-                elif (settled := law.combine(old[key], value)) is not CONFLICT:
-                    merged[key] = settled
-                else:
-                    first = next(writers[path[:end]] for end in range(len(path), 0, -1) if path[:end] in writers)
-                    raise self._conflict(slot, ".".join(path).lstrip("\0"), first)
-            return merged
-
-        return type(self)(self._laws, self._writer, merge(self._tree, piece, ()), writers)
+    def _merge(
+        self, slot: Slot, law: Merge, writers: dict[Path | Slot, str], old: JSONObject, new: JSONObject, above: Path
+    ) -> dict[str, JSON]:
+        """Not a closure: one that calls itself is a cycle, which would leave every body to the garbage collector."""
+        merged = dict(old)
+        for key, value in new.items():
+            if value is None:
+                continue
+            path = (*above, key)
+            if key not in old:
+                merged[key], writers[path] = value, self._writer
+            elif isinstance(old[key], dict) and isinstance(value, dict) and law.descends(path):
+                merged[key] = self._merge(slot, law, writers, old[key], value, path)
+            elif (settled := law.combine(old[key], value)) is not CONFLICT:
+                merged[key] = settled
+            else:
+                first = next(writers[path[:end]] for end in range(len(path), 0, -1) if path[:end] in writers)
+                raise self._conflict(slot, ".".join(path).lstrip("\0"), first)
+        return merged
 
     def _conflict(self, slot: Slot, place: str, first: str) -> InvalidRequestError:
         return InvalidRequestError(

@@ -22,21 +22,22 @@ def _drop_blank_system(request: Request, context: Context) -> Request:
     return request if len(kept) == len(request.system or ()) else evolve(request, system=kept or None)
 
 
-def _remove_blank_parts(messages: History, context: Context) -> History:
-    def cleaned(part: Part) -> Part | None:
-        if isinstance(part, Text):
-            return None if is_blank(part.text) else part
-        if isinstance(part, ToolResult) and isinstance(part.content, tuple):
-            content = tuple(filter(cleaned, part.content))
-            return part if content == part.content else evolve(part, content=content or _EMPTY)
-        if isinstance(part, ToolResult) and isinstance(part.content, str) and is_blank(part.content):
-            return evolve(part, content=_EMPTY)
-        return part
+def _cleaned(part: Part) -> Part | None:
+    if isinstance(part, Text):
+        return None if is_blank(part.text) else part
+    if isinstance(part, ToolResult) and isinstance(part.content, tuple):
+        content = tuple(filter(_cleaned, part.content))
+        return part if content == part.content else evolve(part, content=content or _EMPTY)
+    if isinstance(part, ToolResult) and isinstance(part.content, str) and is_blank(part.content):
+        return evolve(part, content=_EMPTY)
+    return part
 
+
+def _remove_blank_parts(messages: History, context: Context) -> History:
     for message in messages:
         for part in message.content:
-            if (not part.text or part.text.isspace()) if type(part) is Text else cleaned(part) is not part:
-                return map_parts(messages, cleaned)
+            if (not part.text or part.text.isspace()) if type(part) is Text else _cleaned(part) is not part:
+                return map_parts(messages, _cleaned)
     return messages
 
 

@@ -1,5 +1,6 @@
 """Reading a Chat stream: chunks in, portable events out."""
 
+import weakref
 from collections.abc import Hashable
 
 from llmcore import JSON, FinishReason, InvalidProviderOutputError, TurnEvent
@@ -59,9 +60,10 @@ class ChatReader(EventWriter):
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self._reasoning = reasoning.ReasoningReader(self)
-        self._tool_calls = CallReader(self)
-        self._attachments = attachments.AttachmentReader(self)
+        writer = weakref.proxy(self)  # A cycle would leave the request to the garbage collector.
+        self._reasoning = reasoning.ReasoningReader(writer)
+        self._tool_calls = CallReader(writer)
+        self._attachments = attachments.AttachmentReader(writer)
         self._has_choice = False
         self._refused = False
         self._finish_reason: str | None = None
