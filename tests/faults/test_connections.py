@@ -74,6 +74,44 @@ async def test_a_connection_that_the_server_closed_costs_no_attempt(secure, tls)
         assert await ask(server) == "Hello"
 
 
+async def test_informational_responses_are_skipped():
+    head = b"HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 103 Early Hints\r\n\r\nHTTP/1.1 200 OK\r\n\r\n"
+    async with serving(Reply([head, *HELLO.body], None, then="close")) as server:
+        assert await ask(server) == "Hello"
+
+
+async def test_bytes_after_a_response_are_never_the_next_one():
+    body = b"".join(HELLO.body)
+    response = b"HTTP/1.1 200 OK\r\ncontent-length: %d\r\n\r\n%s" % (len(body), body)
+    async with serving(Reply([response + response.replace(b"Hello", b"Wrong")], None)) as server:
+        assert [await ask(server), await ask(server)] == ["Hello", "Hello"]
+    assert server.connections == 2
+
+
+async def test_text_that_came_in_the_same_read_as_a_broken_chunk_is_kept():
+    start = b"".join(HELLO.body[:2])
+    response = b"HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n%x\r\n%s\r\nbroken\r\n" % (len(start), start)
+    async with serving(Reply([response], None, then="hang")) as server:
+        with pytest.raises(llmcore.TransportError, match="chunk header") as caught:
+            await ask(server)
+    assert caught.value.progress.partial.text == "Hello"
+
+
+async def test_a_refusal_is_read_though_the_request_could_not_be_finished():
+    async def refuse(stream):
+        await stream.receive_some()
+        await stream.send_all(b"HTTP/1.1 413 Too Large\r\ncontent-length: 0\r\n\r\n")
+
+    [listener] = await trio.open_tcp_listeners(0, host="127.0.0.1")
+    model = wire(CHAT).model(base_url=f"http://127.0.0.1:{listener.socket.getsockname()[1]}/v1")
+    async with trio.open_nursery() as nursery:
+        await nursery.start(trio.serve_listeners, refuse, [listener])
+        with pytest.raises(llmcore.InvalidRequestError) as caught:
+            await llmcore.generate(model, "x" * 2**24, retry=False)
+        nursery.cancel_scope.cancel()
+    assert caught.value.status == 413
+
+
 async def test_connections_that_died_unnoticed_cost_one_attempt_between_them():
     async with serving(*[HELLO] * 5, Reply(status=None, then="reset"), HELLO) as server:
         await burst(server, 5)

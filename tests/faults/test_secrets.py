@@ -68,7 +68,16 @@ async def test_an_echoed_key(protocol, echo, caplog):
     caplog.set_level(logging.DEBUG)
     async with serving(ECHOES[echo](protocol)) as server:
         error = await error_from(server.model(protocol), fallbacks=[server.model(protocol)])
-    assert "receive_response_headers" in caplog.text
+    assert_hidden(KEY, error, caplog.text)
+
+
+@pytest.mark.parametrize("echo", ECHOES)
+async def test_an_echoed_key_through_a_proxy(echo, caplog, monkeypatch):
+    caplog.set_level(logging.DEBUG)
+    async with serving(ECHOES[echo](CHAT)) as server:
+        monkeypatch.setenv("HTTP_PROXY", server.url)
+        error = await error_from(server.model(CHAT))
+    assert "receive_response_headers" in caplog.text  # httpcore's log, which shows what the server sent.
     assert_hidden(KEY, error, caplog.text)
 
 
