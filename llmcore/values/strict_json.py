@@ -8,6 +8,7 @@ from .fields import JSON
 
 MAX_NESTING = 200
 
+_SPACE = " \t\r\n"
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -17,7 +18,7 @@ def _finite(literal: str) -> float:
     return value
 
 
-_decode = json.JSONDecoder(parse_float=_finite, parse_constant=_finite).decode
+_decode = json.JSONDecoder(parse_float=_finite, parse_constant=_finite).raw_decode
 
 
 class NestingError(ValueError):
@@ -27,10 +28,13 @@ class NestingError(ValueError):
 def parse_json(text: str, max_nesting: int = MAX_NESTING) -> JSON:
     """Parse JSON text. Raises `ValueError` if it is malformed or nested too deeply."""
     try:
-        value = _decode(text)
+        # Not `decode`, whose two regular expressions for white space are dear beside a small frame.
+        value, end = _decode(text, len(text) - len(text.lstrip(_SPACE)))
     except RecursionError:
         pass
     else:
+        if text[end:].strip(_SPACE):
+            raise json.JSONDecodeError("Extra data", text, end)
         # Two brackets make a level, so short or flat text needs no walk.
         shallow = len(text) <= 2 * max_nesting or text.count("{") + text.count("[") <= max_nesting
         if shallow or not nested_beyond(value, max_nesting):
