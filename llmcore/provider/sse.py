@@ -33,32 +33,32 @@ class SSEFramer:
         """The events that this chunk completes."""
         if self._after_cr or b"\r" in chunk:
             chunk = self._with_plain_newlines(chunk)
-        lines = chunk.split(b"\n")
+        lines: list[bytes | bytearray] = [*chunk.split(b"\n")]
         unfinished = lines.pop()
         if lines and (self._line or self._at_start):
             self._line += lines[0]
-            lines[0] = bytes(self._line).removeprefix(_BOM if self._at_start else b"")
-            self._line.clear()
-            self._at_start = False
+            if self._at_start and self._line.startswith(_BOM):
+                del self._line[: len(_BOM)]
+            lines[0], self._line, self._at_start = self._line, bytearray(), False
 
+        # A line can be megabytes long, so it is copied only into `data`, and from there into text.
         data = self._data
         for line in lines:
-            if line:
-                name, _, value = line.partition(b":")
-                if name == b"data":
-                    data += value.removeprefix(b" ")
-                    data += b"\n"
-                    if len(data) > MAX_FRAME_BYTES:
-                        check_frame_size(len(data) - 1)
-                elif name == b"event":
-                    self._event = value.removeprefix(b" ").decode(errors="replace")
-                continue
-            event, self._event = self._event, None
-            text = data.decode(errors="replace")[:-1]
-            data.clear()
-            if text and not text.isspace():
-                self._spare_lines -= _LINES_PER_EVENT
-                yield Frame(text, event)
+            if not line:
+                event, self._event = self._event, None
+                del data[-1:]
+                text = data.decode(errors="replace")
+                data.clear()
+                if text and not text.isspace():
+                    self._spare_lines -= _LINES_PER_EVENT
+                    yield Frame(text, event)
+            elif line.startswith(b"data:") or line == b"data":
+                data += memoryview(line)[6 if line[5:6] == b" " else 5 :]
+                data += b"\n"
+                if len(data) > MAX_FRAME_BYTES:
+                    check_frame_size(len(data) - 1)
+            elif line.startswith(b"event:"):
+                self._event = line[6:].removeprefix(b" ").decode(errors="replace")
         self._spare_lines += len(lines)
         if self._spare_lines > _MOST_SPARE_LINES:
             raise InvalidProviderOutputError(f"the response is over the limit of {_MOST_SPARE_LINES:,} spare lines")
