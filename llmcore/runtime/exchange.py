@@ -51,6 +51,7 @@ class Attempt:
         idle_timeout: float,
         inspect: Callable[[list[TurnEvent]], Awaitable[None]] | None,
     ) -> None:
+        self.host: str | None = None
         self.first_event_at: float | None = None
         self._reader = reader
         self._outlet = outlet
@@ -79,6 +80,7 @@ class Attempt:
         """Returns what broke the exchange, if anything did. Whether that matters is for the reader to say."""
         outbound = self._reader.outbound
         url = _parsed(outbound.http.url)
+        self.host = url.host
         headers = _DEFAULT_HEADERS | await authenticated(outbound, url, environment, self._reader.secrets)
         request = httpx.Request(
             "POST", url, headers=headers, content=outbound.content, extensions={"timeout": {"connect": CONNECT_SECONDS}}

@@ -11,7 +11,6 @@ import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
-from urllib.parse import urlsplit
 
 import trio
 from opentelemetry import metrics, trace
@@ -117,7 +116,7 @@ class OpenTelemetry(Telemetry):
                         "http.request.method": "POST",
                         "http.request.resend_count": exchange.attempt - 1 or None,
                         "http.response.status_code": reader.status,
-                        "server.address": urlsplit(reader.outbound.http.url).hostname,
+                        "server.address": attempt.host,
                         "llmcore.request_id": reader.request_id,
                     }
                     span.set_attributes(_known(facts))

@@ -103,6 +103,12 @@ async def test_errors_are_recorded_by_class_only(spans):
     assert "private" not in "".join(span.to_json() for span in spans())
 
 
+async def test_a_malformed_address_is_neither_recorded_nor_a_crash(spans):
+    with pytest.raises(llmcore.InvalidRequestError):
+        await llmcore.generate_turn(openai_chat.model(base_url="http://me:private@[private/v1"), "Hi")
+    assert "private" not in "".join(span.to_json() for span in spans())
+
+
 async def test_content_is_recorded_on_request_but_never_the_key(spans):
     with llmcore.provide(capture_content=True):
         await llmcore.generate(agent(), **OPTIONS)
