@@ -1,6 +1,6 @@
 """Write golden/surface.txt: every public name, parameter, option and CLI flag, one a line.
 
-A line that leaves the file, or changes, is a change that can break somebody's program. Experimental modules are left out.
+A line that leaves the file, or changes, can break somebody's program. Experimental modules are left out.
 """
 
 import argparse

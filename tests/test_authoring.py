@@ -254,3 +254,10 @@ async def test_a_new_protocol_fails_with_typed_errors_and_loses_nothing(ending, 
     with pytest.raises(error) as failed:
         await llmcore.generate(Tiny.configure(transport=Server([{"say": "so far"}, *ending])).model("m"), "Hi")
     assert failed.value.progress.partial.text == "so far"
+
+
+def test_a_native_type_may_use_bare_containers():
+    check = llmcore.provider.checker(list[dict])
+    check([{"anything": []}])
+    with pytest.raises(llmcore.provider.ShapeError, match=r"\$\[0\] must be an object"):
+        check([1])

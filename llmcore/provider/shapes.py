@@ -75,9 +75,9 @@ def _compile(annotation: Any) -> dict[type, Check | None]:
     if is_typeddict(annotation):
         return _Shape({dict: _record(annotation)})
     if origin in (list, abc.Sequence):
-        return _Shape.fromkeys((list, tuple), _each(args[0], enumerate))
+        return _Shape.fromkeys((list, tuple), _each(args[0], enumerate) if args else None)
     if origin in (dict, abc.Mapping):
-        return _Shape({dict: _each(args[1], dict.items)})
+        return _Shape({dict: _each(args[1], dict.items) if args else None})
     return _Shape.fromkeys((float, int) if origin is float else (origin,))
 
 
