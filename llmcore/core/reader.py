@@ -65,6 +65,10 @@ class ResponseReader:
             return self._protocol.finished(self._state)
         return self._no_stream or (self._starts_like_document() and not self._labelled_stream())
 
+    @property
+    def complete(self) -> bool:
+        return self._protocol.complete(self._state)
+
     def start(self, status: int, headers: Mapping[str, str]) -> None:
         self.status, self._headers = status, headers
         self.request_id = next((headers[name] for name in _REQUEST_ID_HEADERS if name in headers), None)
@@ -139,7 +143,11 @@ class ResponseReader:
                 if not stepped:
                     self._count_silent_frame()
         except Exception as error:
-            self._fail(self._as_llm_error(error))
+            failure = self._as_llm_error(error)
+            if self.complete and isinstance(failure, InvalidProviderOutputError):
+                self.done = True
+            else:
+                self._fail(failure)
         return events
 
     def _count_silent_frame(self) -> None:

@@ -44,7 +44,8 @@ class Protocol(Generic[BodyT]):
     - `event_type`: the `TypedDict`, or union of them, that each native event is checked against.
     - `initial` makes a turn's private state, which `step` advances by one native event, returning portable ones.
     - `finished`: whether the provider has signalled the end of the turn, so that only a trailer such as usage can
-      follow. `terminal`: whether nothing can.
+      follow. `terminal`: whether nothing can. `complete` is for a protocol that has no last event: the trailer has come
+      too, so anything more is read only if it is well formed and comes at once.
     - `flush`: the last events, ending with `finish`. It raises `TransportError` if the turn is not finished.
     - `classify`: the error for an HTTP failure or a `StreamError`.
 
@@ -67,6 +68,7 @@ class Protocol(Generic[BodyT]):
     step: Callable[[Any, Any], Sequence[TurnEvent]]
     finished: Callable[[Any], bool] = lambda state: state.stopped
     terminal: Callable[[Any], bool] = lambda state: state.terminal
+    complete: Callable[[Any], bool] = lambda _: False
     flush: Callable[[Any], Sequence[TurnEvent]] = lambda state: state.finish()
     classify: Callable[[ErrorResponse], LLMError]
 

@@ -191,7 +191,8 @@ class Attempt:
         self._in_trailer = self._reader.finished
         if self._in_trailer:
             self._idle_since = -math.inf
-            self._idle.deadline = now + min(self._idle_timeout, TRAILER_SECONDS)
+            patience = LINGER_SECONDS if self._reader.complete else TRAILER_SECONDS
+            self._idle.deadline = now + min(self._idle_timeout, patience)
         # Moving a deadline costs too much to do for every chunk of a burst.
         elif now - self._idle_since >= _TIMER_STEP:
             self._idle_since = now

@@ -189,6 +189,12 @@ async def test_a_body_left_open_ends_with_the_final_usage(ending, autojump_clock
     assert trio.current_time() < 0.1
 
 
+async def test_chunks_after_the_finish_reason_are_read():
+    revised = {"usageMetadata": {"promptTokenCount": 10, "candidatesTokenCount": 9}}
+    result = await turn(chunk({"text": "a"}), STOP, chunk({"text": "b"}, finishReason="STOP"), revised)
+    assert (result.text, result.usage.output_tokens) == ("ab", 9)
+
+
 async def test_an_error_that_is_not_framed_as_an_event_is_classified():
     error = json.dumps(json.loads(wire.error_response("rate-limit", "Slow down.")[2]), indent=2).encode()
     with pytest.raises(llmcore.RateLimitError, match="Slow down"):

@@ -32,6 +32,7 @@ GEMINI: Protocol[GeminiBody] = Protocol(
     initial=GeminiStream,
     step=GeminiStream.step,
     finished=GeminiStream.finished,
+    complete=lambda state: state.complete,
     flush=GeminiStream.flush,
     classify=classify,
     patches=(*COMMON, *PATCHES),

@@ -52,6 +52,7 @@ class GeminiStream(EventWriter):
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
+        self.complete = False
         self._answer = TextBuffer()
         self._grounding = Grounding()
         self._thinking: bool | None = None  # Whether the open block is reasoning; `None` if none is open.
@@ -80,7 +81,7 @@ class GeminiStream(EventWriter):
         if (metadata := chunk.get("usageMetadata")) and (usage := _usage(metadata)):
             self.usage(usage)
             # A chunk may count only the prompt, and leave the final counts to one more.
-            self.terminal = self.finished() and (usage.output_tokens is not None or blocked)
+            self.complete = self.finished() and (usage.output_tokens is not None or blocked)
         return self.take()
 
     def finished(self) -> bool:
