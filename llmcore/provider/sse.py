@@ -41,7 +41,6 @@ class SSEFramer:
                 del self._line[: len(_BOM)]
             lines[0], self._line, self._at_start = self._line, bytearray(), False
 
-        # A line can be megabytes long, so it is copied only into `data`, and from there into text.
         data = self._data
         for line in lines:
             if not line:
@@ -53,7 +52,12 @@ class SSEFramer:
                     self._spare_lines -= _LINES_PER_EVENT
                     yield Frame(text, event)
             elif line.startswith(b"data:") or line == b"data":
-                data += memoryview(line)[6 if line[5:6] == b" " else 5 :]
+                start = 6 if line[5:6] == b" " else 5
+                if data or type(line) is not bytearray:
+                    data += line[start:]
+                else:  # A line that took several chunks can be megabytes long, so it is not copied again.
+                    del line[:start]
+                    data = self._data = line
                 data += b"\n"
                 if len(data) > MAX_FRAME_BYTES:
                     check_frame_size(len(data) - 1)
