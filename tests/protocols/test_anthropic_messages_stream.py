@@ -262,3 +262,33 @@ async def test_a_broken_stream_is_refused(events):
 async def test_an_error_event_is_classified():
     with pytest.raises(llmcore.RateLimitError, match="Slow down"):
         await read(start(), {"type": "error", "error": {"type": "rate_limit_error", "message": "Slow down"}})
+
+
+async def test_counts_written_as_floats_are_whole_numbers():
+    report = {"input_tokens": 6.0, "output_tokens": 4.0, "cache_read_input_tokens": 3.0}
+    usage = (await read(start(), *end("end_turn", report))).usage
+    stored = llmcore.schema.loads(llmcore.schema.dumps(usage), llmcore.Usage)
+    assert (stored.input_tokens, stored.output_tokens, stored.cache_read_input_tokens) == (9, 4, 3)
+
+
+@pytest.mark.parametrize("empty", [{}, dict.fromkeys(("text", "thinking", "signature", "id"))])
+async def test_a_block_may_start_without_its_empty_fields(empty):
+    signatures = [{"type": "signature_delta", "signature": signature} for signature in ("c2ln", None)]
+    blocks = numbered(
+        [{"type": "thinking", **empty}, *signatures],
+        [{"type": "text", **empty}, {"type": "text_delta", "text": "Hi"}],
+        [{"type": "tool_use", "name": "tide", **empty}],
+    )
+    turn = await read(start(), *blocks, *end("tool_use"))
+    [call] = turn.tool_calls
+    assert await replayed(turn, Message.tool(ToolResult(call.id, "tide", "high"))) == [
+        {"type": "thinking", "thinking": "", "signature": "c2ln"},
+        {"type": "text", "text": "Hi"},
+        {"type": "tool_use", "id": call.id, "name": "tide", "input": {}},
+    ]
+
+
+async def test_a_call_goes_back_with_its_toolset():
+    call = {"type": "tool_use", "id": "toolu_1", "name": "click", "input": {}, "toolset_name": "browser"}
+    turn = await read(start(), *block(0, call | {"caller": {"type": "direct"}}), *end("tool_use"))
+    assert await replayed(turn, Message.tool(ToolResult("toolu_1", "click", "done"))) == [call]

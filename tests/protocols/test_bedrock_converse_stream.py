@@ -63,6 +63,7 @@ async def test_usage_may_come_before_the_stop_but_is_no_stop():
         ("model_context_window_exceeded", "length"),
         ("guardrail_intervened", "content-filter"),
         ("malformed_tool_use", "other"),
+        ("server_timeout", "other"),
     ],
 )
 async def test_a_call_that_was_cut_short_is_not_a_call(native, reason):
@@ -167,3 +168,26 @@ async def test_an_error_of_the_transport_has_its_words_in_a_header():
 async def test_a_broken_event_is_never_an_answer(frame):
     with pytest.raises(llmcore.InvalidProviderOutputError):
         await answer(frame, END)
+
+
+async def test_counts_written_as_floats_are_whole_numbers():
+    report = {"inputTokens": 6.0, "outputTokens": 4.0, "cacheReadInputTokens": 3.0}
+    usage = (await answer(END, {"metadata": {"usage": report}})).usage
+    stored = llmcore.schema.loads(llmcore.schema.dumps(usage), llmcore.Usage)
+    assert (stored.input_tokens, stored.output_tokens, stored.cache_read_input_tokens) == (9, 4, 3)
+
+
+async def test_redacted_reasoning_is_one_value_for_each_block():
+    def redacted(*pieces):
+        return [{"reasoningContent": {"redactedContent": piece}} for piece in pieces]
+
+    turn = await answer(
+        *block(0, *redacted("YQ==", "YmM=")), *block(1, *redacted("ZA==")), *block(2, {"text": "Hi"}), END
+    )
+    assert await replayed(turn) == [*redacted("YWJj", "ZA=="), {"text": "Hi"}]
+
+
+async def test_no_call_runs_after_its_schema_could_not_be_enforced():
+    stop = {"messageStop": {"stopReason": "schema_enforcement_failed"}}
+    turn = await answer(*wire.frames(Calls("a", "f", ['{"x":1}']))[:-2], stop)
+    assert (turn.finish_reason, turn.tool_calls) == ("other", ())

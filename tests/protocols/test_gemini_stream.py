@@ -145,7 +145,10 @@ async def test_an_unexpected_call_is_not_offered():
     assert (await turn(chunk({"functionCall": CALL}, finishReason="UNEXPECTED_TOOL_CALL"))).tool_calls == ()
 
 
-@pytest.mark.parametrize(("native", "reason"), [("RECITATION", "content-filter"), ("SOMETHING_NEW", "other")])
+@pytest.mark.parametrize(
+    ("native", "reason"),
+    [("RECITATION", "content-filter"), ("ESCALATION", "content-filter"), ("SOMETHING_NEW", "other")],
+)
 async def test_finish_reasons(native, reason):
     assert (await turn(chunk({"text": "a"}, finishReason=native))).finish_reason == reason
 
@@ -285,3 +288,10 @@ async def test_other_candidates_are_not_mixed_in():
 async def test_a_malformed_chunk_is_refused(event):
     with pytest.raises(llmcore.InvalidProviderOutputError):
         await turn(event, STOP)
+
+
+async def test_counts_written_as_floats_are_whole_numbers():
+    report = {"promptTokenCount": 9.0, "thoughtsTokenCount": 4.0, "cachedContentTokenCount": 3.0}
+    usage = (await turn(STOP | {"usageMetadata": report})).usage
+    stored = llmcore.schema.loads(llmcore.schema.dumps(usage), llmcore.Usage)
+    assert (stored.input_tokens, stored.output_tokens, stored.cache_read_input_tokens) == (9, 4, 3)

@@ -67,6 +67,7 @@ async def test_what_adds_nothing_is_skipped(noise):
         ([chunk(finish_reason="length"), STOP, DONE], "length", "length"),
         ([chunk(finish_reason="sensitive"), DONE], "content-filter", "sensitive"),
         ([chunk(finish_reason="tool_calls"), DONE], "stop", "tool_calls"),
+        ([chunk(finish_reason="pause_turn"), DONE], "other", "pause_turn"),
         ([chunk(finish_reason="brand_new"), DONE], "other", "brand_new"),
     ],
 )
@@ -294,3 +295,26 @@ async def test_a_tool_that_the_host_ran_is_reported_once():
         HostedToolCall("hosted_0", "search", {"query": "tides"}),
         HostedToolResult("hosted_0", "search", ended),
     )
+
+
+async def test_counts_written_as_floats_are_whole_numbers():
+    report = {"prompt_tokens": 9.0, "completion_tokens": 4.0, "total_tokens": 13.0, "cached_tokens": 3.0}
+    usage = (await answer(STOP, {"usage": report}, DONE)).usage
+    stored = llmcore.schema.loads(llmcore.schema.dumps(usage), llmcore.Usage)
+    assert (stored.input_tokens, stored.output_tokens, stored.cache_read_input_tokens) == (9, 4, 3)
+
+
+async def test_numeric_ids_become_text():
+    turn = await answer(piece(0, 7, "add", "{") | {"id": 41}, piece(0, 7, None, "}"), STOP)
+    assert (turn.response_id, [(call.id, call.input) for call in turn.tool_calls]) == ("41", [("7", {})])
+
+
+@pytest.mark.parametrize("native", ["content_filter: PROHIBITED_CONTENT", "guardrail_intervened", "RECITATION"])
+async def test_a_filter_under_its_upstream_name_runs_no_call(native):
+    turn = await answer(piece(0, "a", "add", "{}"), chunk(finish_reason=native), DONE)
+    assert (turn.finish_reason, turn.native_finish_reason, turn.tool_calls) == ("content-filter", native, ())
+
+
+async def test_a_failure_in_capitals_is_still_a_failure():
+    with pytest.raises(llmcore.ProviderResponseError, match="ERROR"):
+        await answer(says("Hi"), chunk(finish_reason="ERROR"), DONE)

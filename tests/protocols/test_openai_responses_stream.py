@@ -242,3 +242,27 @@ async def test_what_is_no_image_stays_a_result(result):
     )
     last = turn.message.content[-1]
     assert (last.is_error, last.content.get("result"), await sent_back(turn)) == (True, result, [])
+
+
+async def test_counts_written_as_floats_are_whole_numbers():
+    report = {"input_tokens": 9.0, "output_tokens": 4.0, "input_tokens_details": {"cached_tokens": 3.0}}
+    usage = (await read(end(usage=report))).usage
+    stored = llmcore.schema.loads(llmcore.schema.dumps(usage), llmcore.Usage)
+    assert (stored.input_tokens, stored.output_tokens, stored.cache_read_input_tokens) == (9, 4, 3)
+
+
+@pytest.mark.parametrize("sequel", [said("Ok."), CALL])
+@pytest.mark.parametrize("only_at_the_end", [False, True])
+async def test_reasoning_that_is_finished_late_keeps_its_place(sequel, only_at_the_end):
+    thought_done, sequel_done = done(THOUGHT, sequel)
+    ending = [end(output=[THOUGHT, sequel])] if only_at_the_end else [thought_done, end()]
+    turn = await read(added(0, {"type": "reasoning", "id": "rs_1"}), added(1, sequel), sequel_done, *ending)
+    first, second, *_ = await sent_back(turn)
+    assert (first, second["type"]) == (THOUGHT, sequel["type"])
+
+
+@pytest.mark.parametrize("about", [{"output_index": 0}, {"item_id": "rs_1"}, {}])
+async def test_reasoning_is_one_part_however_its_deltas_name_it(about):
+    thinking = added(0, THOUGHT), delta("reasoning_text", "Hm.", **about)
+    turn = await read(*thinking, added(1, said("")), *done(THOUGHT, said("Ok.")), end())
+    assert [part.text for part in turn.message.content] == ["Hm.", "Ok."]

@@ -13,6 +13,7 @@ from llmcore import (
     Usage,
 )
 from llmcore.provider import Context, ShapeError, checker
+from llmcore_providers.protocols.endings import tokens
 
 from .native import HostedResultBlock, NativeCitation
 
@@ -67,8 +68,7 @@ def usage(native: dict[str, Any]) -> Usage:
 
     def total(*keys: str, within: str | None = None) -> int | None:
         reports = [step.get(within) or {} for step in steps] if within else steps
-        counts: list[int] = [report[key] for report in reports for key in keys if report.get(key) is not None]
-        return sum(counts) if counts else None
+        return tokens(*(report.get(key) for report in reports for key in keys))
 
     return Usage(
         input_tokens=total("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"),

@@ -2,6 +2,8 @@
 
 from typing import Any, Literal, NotRequired, Required, TypeAlias, TypedDict
 
+from llmcore_providers.protocols.endings import Count
+
 
 class CacheControl(TypedDict):
     """A marker that caches the prompt up to its block."""
@@ -162,23 +164,23 @@ class MessagesBody(TypedDict, total=False):
 class CacheCreation(TypedDict, total=False):
     """Cache writes by lifetime."""
 
-    ephemeral_1h_input_tokens: int | None
+    ephemeral_1h_input_tokens: Count
 
 
 class OutputTokensDetails(TypedDict, total=False):
     """What the output tokens were spent on."""
 
-    thinking_tokens: int | None
+    thinking_tokens: Count
 
 
 class TokenCounts(TypedDict, total=False):
     """Counts for a turn, or for one step of it with its `type`. `input_tokens` leaves out the cached ones."""
 
     type: str
-    input_tokens: int | None
-    output_tokens: int | None
-    cache_read_input_tokens: int | None
-    cache_creation_input_tokens: int | None
+    input_tokens: Count
+    output_tokens: Count
+    cache_read_input_tokens: Count
+    cache_creation_input_tokens: Count
     cache_creation: CacheCreation | None
     output_tokens_details: OutputTokensDetails | None
 
@@ -204,12 +206,43 @@ class MessageChanges(TypedDict, total=False):
     container: Container | None
 
 
+class StartedProse(TypedDict, total=False):
+    """Text or thinking as it starts. Compatible hosts leave out what is still empty."""
+
+    type: Required[Literal["text", "thinking"]]
+    text: str | None
+    thinking: str | None
+    signature: str | None
+    citations: list[NativeCitation] | None
+
+
+class StartedCall(TypedDict, total=False):
+    """A call to a local tool as it starts. Compatible hosts may give it no id."""
+
+    type: Required[Literal["tool_use"]]
+    name: Required[str]
+    id: str | None
+    input: dict[str, Any] | None
+
+
+class StartedHostedCall(TypedDict):
+    """A call to a hosted tool as it starts."""
+
+    type: Literal["server_tool_use", "mcp_tool_use"]
+    id: str
+    name: str
+    input: NotRequired[dict[str, Any] | None]
+
+
+StartedBlock: TypeAlias = StartedProse | StartedCall | StartedHostedCall | RedactedThinkingBlock | FallbackBlock
+
+
 class StartedMessage(MessageChanges, total=False):
     """The message as it starts. Some are whole already."""
 
     id: str | None
     model: str | None
-    content: list[Block] | None
+    content: list[StartedBlock] | None
     usage: NativeUsage | None
 
 
@@ -225,7 +258,7 @@ class BlockStart(TypedDict):
 
     type: Literal["content_block_start"]
     index: int
-    content_block: Block
+    content_block: StartedBlock
 
 
 class TextDelta(TypedDict):
@@ -246,7 +279,7 @@ class SignatureDelta(TypedDict):
     """The signature of a thinking block."""
 
     type: Literal["signature_delta"]
-    signature: str
+    signature: NotRequired[str | None]
 
 
 class InputDelta(TypedDict):

@@ -11,7 +11,6 @@ from attrs import define, field
 from llmcore import (
     JSON,
     CitationEvent,
-    FinishReason,
     HostedToolCallEvent,
     HostedToolResultEvent,
     InvalidProviderOutputError,
@@ -19,21 +18,12 @@ from llmcore import (
     TurnEvent,
 )
 from llmcore.provider import Context, EventWriter, StreamError, TextBuffer, mend_json, parse_json
-from llmcore_providers.protocols.content import json_text
+from llmcore_providers.protocols.content import given, json_text
+from llmcore_providers.protocols.endings import stop_for
 
 from . import blocks
 from .native import MessageChanges, NativeUsage, StartedMessage
 
-_FINISH_REASONS: dict[str, FinishReason] = {
-    "end_turn": "stop",
-    "stop_sequence": "stop",
-    "tool_use": "tool-calls",
-    "max_tokens": "length",
-    "model_context_window_exceeded": "length",
-    "refusal": "content-filter",
-    "pause_turn": "pause",
-}
-_NO_CALL_MAY_RUN = ("refusal", "schema_enforcement_failed")
 _HOSTED_CALLS = ("server_tool_use", "mcp_tool_use")
 _SERVER_RECORDS = ("compaction", "container_upload", "fallback", "mcp_tool_listing")
 
@@ -117,10 +107,7 @@ class MessageReader(EventWriter):
             if value := changes.get(detail):
                 self.opaque[detail] = mend_json(value)
         if native := changes.get("stop_reason"):
-            reason = _FINISH_REASONS.get(native, "other")
-            self.stop(reason, native, cut_short=reason == "other")
-            if native in _NO_CALL_MAY_RUN:
-                self.discard_calls()
+            stop_for(self, native)
 
     def _count(self, usage: NativeUsage | None) -> None:
         if usage:
@@ -134,17 +121,18 @@ class MessageReader(EventWriter):
         match block.type:
             case "text":
                 block.citations += native.get("citations") or ()
-                self._add_text(index, native["text"])
+                self._add_text(index, native.get("text") or "")
             case "thinking":
-                self.reasoning(index, native["thinking"])
+                self.reasoning(index, native.get("thinking") or "")
                 self._sign(index, native.get("signature"))
             case "redacted_thinking":
                 self.keep(index, "reasoning", redacted=native["data"])
             case "tool_use":
-                block.call_id = self.tool(index, native["id"], native["name"])
+                block.call_id = self.tool(index, native.get("id"), native["name"])
                 # Only a call made by hosted code needs its caller back.
-                if native.get("caller") not in (None, {"type": "direct"}):
-                    self.keep(index, "tool-input", block={"caller": native["caller"]})
+                caller = None if native.get("caller") == {"type": "direct"} else native.get("caller")
+                if kept := given(caller=caller, toolset_name=native.get("toolset_name")):
+                    self.keep(index, "tool-input", block=kept)
             case "fallback":
                 self.response_model = native["to"]["model"]
                 self.discard_calls()
@@ -165,7 +153,7 @@ class MessageReader(EventWriter):
             case "input_json_delta", _:
                 block.hosted_input.add(delta["partial_json"])
             case "signature_delta", "thinking":
-                self._sign(index, delta["signature"])
+                self._sign(index, delta.get("signature"))
             case "citations_delta", "text":
                 block.citations.append(delta["citation"])
             case "compaction_delta", "compaction":

@@ -2,6 +2,8 @@
 
 from typing import Any, Literal, NotRequired, Required, TypedDict
 
+from llmcore_providers.protocols.endings import Count
+
 
 class Source(TypedDict, total=False):
     """Where media is: `bytes`, as base64, or an object in S3."""
@@ -253,16 +255,16 @@ class CacheDetail(TypedDict):
     """The cache writes of one lifetime."""
 
     ttl: str
-    inputTokens: int
+    inputTokens: Count
 
 
 class TokenUsage(TypedDict, total=False):
     """Token counts. `inputTokens` leaves out the cache's."""
 
-    inputTokens: int | None
-    outputTokens: int | None
-    cacheReadInputTokens: int | None
-    cacheWriteInputTokens: int | None
+    inputTokens: Count
+    outputTokens: Count
+    cacheReadInputTokens: Count
+    cacheWriteInputTokens: Count
     cacheDetails: list[CacheDetail] | None
 
 

@@ -10,7 +10,6 @@ from llmcore import (
     JSON,
     Citation,
     CitationEvent,
-    FinishReason,
     HostedToolCall,
     HostedToolCallEvent,
     HostedToolResult,
@@ -22,20 +21,10 @@ from llmcore import (
     Usage,
 )
 from llmcore.provider import Context, EventWriter, Frame, StreamError, json_frame, mend_json, parse_json
+from llmcore_providers.protocols.content import base64_text
+from llmcore_providers.protocols.endings import stop_for, tokens
 
 from . import native
-
-_FINISH_REASONS: dict[str, FinishReason] = {
-    "end_turn": "stop",
-    "stop_sequence": "stop",
-    "tool_use": "tool-calls",
-    "max_tokens": "length",
-    "model_context_window_exceeded": "length",
-    "guardrail_intervened": "content-filter",
-    "content_filtered": "content-filter",
-    "refusal": "content-filter",
-    "pause_turn": "pause",
-}
 
 
 @define
@@ -47,6 +36,7 @@ class _Block:
     head: native.BlockStart = field(factory=native.BlockStart)
     pieces: list[Any] = field(factory=list)
     signature: list[str] = field(factory=list)
+    redacted: list[str] = field(factory=list)
     citations: list[native.CitationDelta] = field(factory=list)
 
 
@@ -121,9 +111,8 @@ def _reasoning(reader: Reader, index: int, block: _Block, delta: native.Reasonin
     if signature := delta.get("signature"):
         block.signature.append(signature)
     if redacted := delta.get("redactedContent"):
-        _end_block(reader, index)
-        reader.keep(index, "reasoning", redacted=redacted)
-        reader.end(index)
+        reader.keep((index, "redacted"), "reasoning")  # A part of its own, which takes its place now.
+        block.redacted.append(redacted)
 
 
 def _block_stop(reader: Reader, event: native.BlockEvent) -> None:
@@ -135,8 +124,16 @@ def _end_block(reader: Reader, index: int) -> None:
     if block and block.signature:
         reader.keep(index, "reasoning", signature="".join(block.signature))
     reader.end(index)
+    if block and block.redacted:
+        reader.keep((index, "redacted"), "reasoning", redacted=_joined_base64(block.redacted))
+        reader.end((index, "redacted"))
     for event in _whole_parts(reader, block) if block else ():
         reader.emit(event)
+
+
+def _joined_base64(pieces: list[str]) -> str:
+    """Each piece is encoded, and so padded, by itself."""
+    return pieces[0] if len(pieces) == 1 else base64_text(b"".join(map(base64.b64decode, pieces)))
 
 
 def _whole_parts(reader: Reader, block: _Block) -> Iterator[TurnEvent]:
@@ -182,8 +179,7 @@ def _image(media_type: str, sources: list[native.Source]) -> Media:
 def _message_stop(reader: Reader, event: native.MessageStop) -> None:
     for index in list(reader.blocks):
         _end_block(reader, index)
-    reason = event["stopReason"]
-    reader.stop(_FINISH_REASONS.get(reason, "other"), reason, cut_short=reason.startswith("malformed"))
+    stop_for(reader, event["stopReason"])
     if "additionalModelResponseFieldPaths" in reader.context.options:
         reader.opaque["additionalModelResponseFields"] = event.get("additionalModelResponseFields")
     reader.terminal = reader.has_metadata
@@ -200,18 +196,14 @@ def _metadata(reader: Reader, event: native.Metadata) -> None:
 
 
 def _usage(usage: native.TokenUsage) -> Usage:
-    fresh, read, written = (
-        usage.get("inputTokens"),
-        usage.get("cacheReadInputTokens"),
-        usage.get("cacheWriteInputTokens"),
-    )
+    read, written = tokens(usage.get("cacheReadInputTokens")), tokens(usage.get("cacheWriteInputTokens"))
     written_by_ttl = {detail["ttl"]: detail["inputTokens"] for detail in usage.get("cacheDetails") or ()}
     return Usage(
-        input_tokens=None if fresh is None else fresh + (read or 0) + (written or 0),
-        output_tokens=usage.get("outputTokens"),
+        input_tokens=tokens(usage.get("inputTokens"), read, written),
+        output_tokens=tokens(usage.get("outputTokens")),
         cache_read_input_tokens=read,
         cache_write_input_tokens=written,
-        cache_write_1h_input_tokens=written_by_ttl.get("1h"),
+        cache_write_1h_input_tokens=tokens(written_by_ttl.get("1h")),
         native=usage,
     )
 

@@ -2,6 +2,8 @@
 
 from typing import Any, Required, TypedDict
 
+from llmcore_providers.protocols.endings import Count
+
 
 class Blob(TypedDict, total=False):
     """Media as base64."""
@@ -238,11 +240,11 @@ class PromptFeedback(TypedDict, total=False):
 class UsageMetadata(TypedDict, total=False):
     """Token counts so far. Only the cached ones are part of another count."""
 
-    promptTokenCount: int | None
-    toolUsePromptTokenCount: int | None
-    cachedContentTokenCount: int | None
-    candidatesTokenCount: int | None
-    thoughtsTokenCount: int | None
+    promptTokenCount: Count
+    toolUsePromptTokenCount: Count
+    cachedContentTokenCount: Count
+    candidatesTokenCount: Count
+    thoughtsTokenCount: Count
 
 
 class GeminiChunk(TypedDict, total=False):

@@ -23,6 +23,7 @@ from llmcore import (
     Usage,
 )
 from llmcore.provider import Context, EventWriter, StreamError, TextBuffer, mend_json
+from llmcore_providers.protocols.endings import tokens
 
 from .arguments import ArgumentWriter
 from .citations import Grounding
@@ -31,7 +32,7 @@ from .native import Candidate, FunctionCall, GeminiChunk, HostedStep, Part, Usag
 
 _FILTERS = (
     "SAFETY RECITATION BLOCKLIST PROHIBITED_CONTENT SPII MODEL_ARMOR IMAGE_SAFETY IMAGE_PROHIBITED_CONTENT "
-    "IMAGE_RECITATION"
+    "IMAGE_RECITATION ESCALATION"
 )
 _FINISH_REASONS: dict[str, FinishReason] = {
     "STOP": "stop",
@@ -243,13 +244,9 @@ def _media(part: Part, context: Context) -> Media | None:
 
 def _usage(metadata: UsageMetadata) -> Usage | None:
     """`None` if there are no counts, as on Vertex AI before the last chunk."""
-    thoughts = metadata.get("thoughtsTokenCount")
-    prompt = _total(metadata.get("promptTokenCount"), metadata.get("toolUsePromptTokenCount"))
-    output = _total(metadata.get("candidatesTokenCount"), thoughts)
+    thoughts = tokens(metadata.get("thoughtsTokenCount"))
+    prompt = tokens(metadata.get("promptTokenCount"), metadata.get("toolUsePromptTokenCount"))
+    output = tokens(metadata.get("candidatesTokenCount"), thoughts)
     if prompt is None and output is None:
         return None
-    return Usage(prompt, output, thoughts, metadata.get("cachedContentTokenCount"), native=metadata)
-
-
-def _total(first: int | None, second: int | None) -> int | None:
-    return second if first is None else first + (second or 0)
+    return Usage(prompt, output, thoughts, tokens(metadata.get("cachedContentTokenCount")), native=metadata)

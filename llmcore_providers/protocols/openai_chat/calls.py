@@ -39,7 +39,7 @@ class CallReader:
     def read(self, piece: ToolCallDelta) -> None:
         """Add a piece to the call that it belongs to."""
         function = piece.get("function") or {}
-        index, id, name = piece.get("index"), piece.get("id") or "", function.get("name") or ""
+        index, id, name = piece.get("index"), str(piece.get("id") or ""), function.get("name") or ""
         given = function.get("arguments")
         arguments = json_text(given) if isinstance(given, dict) else given or ""
 

@@ -2,6 +2,8 @@
 
 from typing import Any, Literal, NotRequired, Required, TypeAlias, TypedDict
 
+from llmcore_providers.protocols.endings import Count
+
 # The request
 
 
@@ -157,7 +159,7 @@ class ToolCallDelta(TypedDict, total=False):
     """A piece of a call, with whatever says which call it is."""
 
     index: int | None
-    id: str | None
+    id: str | int | None
     function: FunctionDelta | None
     extra_content: dict[str, Any] | None
 
@@ -243,22 +245,22 @@ class Delta(TypedDict, total=False):
 class TokenDetails(TypedDict, total=False):
     """Shares of the prompt's or the completion's tokens."""
 
-    cached_tokens: int | None
-    cache_write_tokens: int | None
-    cache_creation_input_tokens: int | None
-    reasoning_tokens: int | None
+    cached_tokens: Count
+    cache_write_tokens: Count
+    cache_creation_input_tokens: Count
+    reasoning_tokens: Count
 
 
 class ChatUsage(TokenDetails, total=False):
     """Token counts. Some hosts put the details at this level."""
 
-    prompt_tokens: int | None
-    completion_tokens: int | None
-    total_tokens: int | None
+    prompt_tokens: Count
+    completion_tokens: Count
+    total_tokens: Count
     prompt_tokens_details: TokenDetails | None
     completion_tokens_details: TokenDetails | None
-    prompt_cache_hit_tokens: int | None
-    num_cached_tokens: int | None
+    prompt_cache_hit_tokens: Count
+    num_cached_tokens: Count
 
 
 class Choice(TypedDict, total=False):
@@ -282,7 +284,7 @@ class GroqExtension(TypedDict, total=False):
 class ChatChunk(TypedDict, total=False):
     """One event of the stream."""
 
-    id: str | None
+    id: str | int | None
     model: str | None
     choices: list[Choice] | None
     usage: ChatUsage | None

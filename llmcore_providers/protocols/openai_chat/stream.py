@@ -5,6 +5,7 @@ from collections.abc import Hashable
 
 from llmcore import JSON, FinishReason, InvalidProviderOutputError, TurnEvent
 from llmcore.provider import Context, EventWriter, Frame, StreamError, json_frame
+from llmcore_providers.protocols.endings import STOP_REASONS
 
 from . import attachments, reasoning
 from .calls import CallReader
@@ -14,11 +15,14 @@ from .usage import read_usage
 _DONE: ChatChunk = {}  # Known by its identity.
 _UNNAMED = (None, "", "message")
 
+# Gateways may pass on their upstream's own reason.
 _FINISH_REASONS: dict[str, FinishReason] = {
-    **dict.fromkeys(("stop", "eos", "eos_token", "end_turn", "stop_sequence"), "stop"),
-    **dict.fromkeys(("length", "max_tokens", "model_length"), "length"),
-    **dict.fromkeys(("tool_calls", "function_call", "tool_use"), "tool-calls"),
-    **dict.fromkeys(("content_filter", "sensitive", "refusal", "safety"), "content-filter"),
+    **STOP_REASONS,
+    "pause_turn": "other",  # Chat cannot send back the blocks that would resume the turn.
+    **dict.fromkeys(("stop", "eos", "eos_token"), "stop"),
+    **dict.fromkeys(("length", "model_length"), "length"),
+    **dict.fromkeys(("tool_calls", "function_call"), "tool-calls"),
+    **dict.fromkeys(("content_filter", "sensitive", "safety", "recitation", "prohibited_content"), "content-filter"),
 }
 # The finish reasons that are errors, each with the code that classifies it.
 _FAILURES = {
@@ -55,6 +59,11 @@ def _is_error(chunk: dict[str, JSON]) -> bool:
     return "error" in (chunk.get("object"), chunk.get("type")) or ("code" in chunk and "message" in chunk)
 
 
+def _reason_name(native: str) -> str:
+    """A finish reason without the detail that Gemini adds, as in `content_filter: RECITATION`."""
+    return native.partition(":")[0].lower()
+
+
 class ChatReader(EventWriter):
     """The state of one turn. Of several choices, it reads the first."""
 
@@ -76,7 +85,7 @@ class ChatReader(EventWriter):
                 self.stop("other", None)
             return []
         if not self.response_id:
-            self.response_id = chunk.get("id") or None
+            self.response_id = str(chunk.get("id") or "") or None
         if not self.response_model:
             self.response_model = chunk.get("model") or None
         for choice in chunk.get("choices") or ():
@@ -103,8 +112,9 @@ class ChatReader(EventWriter):
         """The turn's last events."""
         if self.stopped:
             native = self._finish_reason
-            reason = "content-filter" if self._refused else _FINISH_REASONS.get((native or "").lower(), "other")
-            cut_short = reason in ("length", "content-filter") or native in _INTERRUPTIONS
+            name = _reason_name(native or "")
+            reason = "content-filter" if self._refused else _FINISH_REASONS.get(name, "other")
+            cut_short = reason in ("length", "content-filter") or name in _INTERRUPTIONS
             self.stop(reason, native, cut_short=cut_short)
             self._reasoning.end()
             self._tool_calls.finish(cut_short)
@@ -161,8 +171,8 @@ class ChatReader(EventWriter):
             self.text(_TEXT, text)
 
     def _read_finish_reason(self, native: str) -> None:
-        if native in _FAILURES:
-            raise StreamError({"error": {"code": _FAILURES[native], "message": f"the answer ended with {native!r}"}})
+        if code := _FAILURES.get(_reason_name(native)):
+            raise StreamError({"error": {"code": code, "message": f"the answer ended with {native!r}"}})
         # Gateways repeat the finish beside the usage, as a plain "stop" whatever it was.
         if native != "stop" or self._finish_reason is None:
             self._finish_reason = native

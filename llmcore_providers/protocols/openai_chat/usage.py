@@ -1,13 +1,15 @@
 """Token counts, whichever way the host spells and sums them."""
 
 from llmcore import Usage
+from llmcore_providers.protocols.endings import Count, tokens
 
 from .native import ChatUsage
 
 
 def read_usage(usage: ChatUsage, family: str) -> Usage:
     """The portable form of a host's report."""
-    prompt, completion, total = usage.get("prompt_tokens"), usage.get("completion_tokens"), usage.get("total_tokens")
+    prompt, completion = tokens(usage.get("prompt_tokens")), tokens(usage.get("completion_tokens"))
+    total = tokens(usage.get("total_tokens"))
     inputs, outputs = usage.get("prompt_tokens_details") or {}, usage.get("completion_tokens_details") or {}
     reasoning = _first(outputs.get("reasoning_tokens"), usage.get("reasoning_tokens"))
     if prompt is not None and completion is not None and total is not None:
@@ -35,5 +37,5 @@ def read_usage(usage: ChatUsage, family: str) -> Usage:
     )
 
 
-def _first(*counts: int | None) -> int | None:
-    return next((count for count in counts if count is not None), None)
+def _first(*counts: Count) -> int | None:
+    return next((round(count) for count in counts if count is not None), None)

@@ -2,6 +2,8 @@
 
 from typing import Any, Literal, NotRequired, Required, TypeAlias, TypedDict
 
+from llmcore_providers.protocols.endings import Count
+
 
 class CacheBreakpoint(TypedDict):
     """Ends a prefix that is to be cached."""
@@ -188,16 +190,16 @@ class AnyItem(TypedDict, total=False):
 class TokenDetails(TypedDict, total=False):
     """Shares of the input or output tokens."""
 
-    cached_tokens: int | None
-    cache_write_tokens: int | None
-    reasoning_tokens: int | None
+    cached_tokens: Count
+    cache_write_tokens: Count
+    reasoning_tokens: Count
 
 
 class ResponsesUsage(TypedDict, total=False):
     """Token counts. Both totals include their details."""
 
-    input_tokens: int | None
-    output_tokens: int | None
+    input_tokens: Count
+    output_tokens: Count
     input_tokens_details: TokenDetails | None
     output_tokens_details: TokenDetails | None
 

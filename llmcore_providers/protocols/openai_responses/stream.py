@@ -31,6 +31,7 @@ from llmcore.provider import (
     mend_json,
     mend_text,
 )
+from llmcore_providers.protocols.endings import tokens
 
 from .hosted import hosted_events
 from .native import AnyItem
@@ -51,6 +52,7 @@ class ResponsesState(EventWriter):
         self.streamed: dict[Hashable, str] = {}
         self.done: set[Hashable] = set()
         self.arguments: dict[Hashable, TextBuffer] = {}
+        self.silent_reasoning: Hashable = None  # An item that is announced, but has no block yet.
         self.text_length = 0
         self.refused = False
         self.open_hosted_call = ""
@@ -91,6 +93,7 @@ def _refusal_delta(state: ResponsesState, event: JSONObject) -> None:
 def _reasoning_delta(state: ResponsesState, event: JSONObject) -> None:
     if delta := event["delta"]:
         state.streamed[key := _key(event)] = "reasoning"
+        state.silent_reasoning = None
         state.reasoning(key, delta)
 
 
@@ -131,6 +134,10 @@ def _item_event(state: ResponsesState, event: JSONObject) -> None:
 
 
 def _start_item(state: ResponsesState, key: Hashable, item: JSONObject) -> None:
+    # Reasoning that is finished only after the next item has begun must still come before it, or it cannot go back.
+    if item["type"] != "reasoning" and state.silent_reasoning not in (None, key):
+        state.keep(state.silent_reasoning, "reasoning")
+    state.silent_reasoning = key if item["type"] == "reasoning" else None
     state.announced[key] = item["type"]
     if item["type"] == "function_call":
         state.tool(key, item.get("call_id") or item.get("id"), item["name"])
@@ -149,6 +156,7 @@ def _finish_item(state: ResponsesState, key: Hashable, item: JSONObject) -> None
         _complete_arguments(state, key, item.get("arguments"))
         state.keep(key, "tool-input", **_present(item, "id", "namespace", "caller"))
     elif kind == "reasoning":
+        state.silent_reasoning = None
         if key not in state.streamed:
             for piece in (*(item.get("summary") or ()), *(item.get("content") or ())):
                 state.reasoning(key, piece.get("text") or "")
@@ -240,11 +248,11 @@ def _finish_remaining(state: ResponsesState, output: list[JSONObject]) -> None:
 def _usage(usage: JSONObject) -> Usage:
     input_details = usage.get("input_tokens_details") or {}
     return Usage(
-        input_tokens=usage.get("input_tokens"),
-        output_tokens=usage.get("output_tokens"),
-        reasoning_tokens=(usage.get("output_tokens_details") or {}).get("reasoning_tokens"),
-        cache_read_input_tokens=input_details.get("cached_tokens"),
-        cache_write_input_tokens=input_details.get("cache_write_tokens"),
+        input_tokens=tokens(usage.get("input_tokens")),
+        output_tokens=tokens(usage.get("output_tokens")),
+        reasoning_tokens=tokens((usage.get("output_tokens_details") or {}).get("reasoning_tokens")),
+        cache_read_input_tokens=tokens(input_details.get("cached_tokens")),
+        cache_write_input_tokens=tokens(input_details.get("cache_write_tokens")),
         native=usage,
     )
 

@@ -1,0 +1,35 @@
+"""What several protocols say alike as a turn ends: why it stopped, and how many tokens it took."""
+
+from typing import TypeAlias
+
+from llmcore import FinishReason
+from llmcore.provider import EventWriter
+
+Count: TypeAlias = float | None
+"""A number of tokens on the wire. Some gateways write 12 as `12.0`."""
+
+# Converse has Messages' names and two of its own, and passes on those that only Claude gives.
+STOP_REASONS: dict[str, FinishReason] = {
+    **dict.fromkeys(("end_turn", "stop_sequence"), "stop"),
+    **dict.fromkeys(("max_tokens", "model_context_window_exceeded"), "length"),
+    **dict.fromkeys(("refusal", "guardrail_intervened", "content_filtered"), "content-filter"),
+    "tool_use": "tool-calls",
+    "pause_turn": "pause",
+}
+
+
+def stop_for(writer: EventWriter, native: str) -> None:
+    """Note a stop reason of Messages or Converse. One that is not known may have cut the turn short."""
+    reason = STOP_REASONS.get(native, "other")
+    writer.stop(reason, native, cut_short=reason == "other")
+    if native == "schema_enforcement_failed":
+        writer.discard_calls()
+
+
+def tokens(*counts: Count) -> int | None:
+    """The sum of the counts that were reported, or `None` if none was."""
+    total = None
+    for count in counts:
+        if count is not None:
+            total = (total or 0) + round(count)
+    return total
