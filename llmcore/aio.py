@@ -22,7 +22,7 @@ from .core import CallOptions, RunOptions
 from .core.options import Prompt
 from .provider import Model
 from .runtime.environment import using
-from .runtime.streams import _Texts
+from .runtime.streams import Texts
 from .tools import Output
 from .values import GenerateResult, JSONObject, OutputSchema, Request, RunEvent, TurnEvent, TurnResult
 from .values.results import OutputT
@@ -123,7 +123,7 @@ def _mirrored(function: EntryPoint) -> EntryPoint:
 class _Stream(StreamView[ResultT], Generic[EventT, ResultT]):
     def text(self) -> AsyncIterator[str]:
         """Iterate over the text deltas only."""
-        return _Texts(self)  # type: ignore[arg-type]
+        return Texts(self._take)
 
     async def collect(self) -> ResultT:
         """Take the remaining events and return the result."""

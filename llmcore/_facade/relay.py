@@ -10,7 +10,8 @@ from typing import Any, Generic, NamedTuple, TypeVar, cast
 
 import trio
 
-from llmcore.runtime.streams import _TURN_EVENTS, DEFAULT_REFUSAL, RunStream, TurnStream
+from llmcore.runtime.outlet import TURN_EVENTS
+from llmcore.runtime.streams import DEFAULT_REFUSAL, RunStream, TurnStream, outlet_of
 from llmcore.values import JSON, FinishEvent, Progress, RunTurnEvent, ToolCall
 
 from .background import Job
@@ -36,7 +37,8 @@ class Relay:
     def __init__(self, stream: RunStream[Any] | TurnStream[Any]) -> None:
         self.stream = stream
         self._is_run = isinstance(stream, RunStream)
-        self._waiting = stream._outlet.events
+        self._outlet = outlet_of(stream)
+        self._waiting = self._outlet.events
         self._batch = _Batch(0, 0, ())
         self._shown = self._taken = 0
         self._used = self._open = self._accepted = False
@@ -66,7 +68,7 @@ class Relay:
 
     def public(self, event: Any) -> Any:
         """The event that `next_event` just gave, as iteration yields it."""
-        return RunTurnEvent(self._batch.turn, event) if self._is_run and type(event) in _TURN_EVENTS else event
+        return RunTurnEvent(self._batch.turn, event) if self._is_run and type(event) in TURN_EVENTS else event
 
     def fetch(self) -> Job[bool]:
         """A job that asks for more and says whether there is any; if not, the `host` ends as the call did."""
@@ -121,8 +123,8 @@ class Relay:
 
     async def _fetch(self) -> bool:
         self._catch_up()
-        await self.stream._outlet.wait()
-        self._batch = _Batch(self._taken, self.stream._ledger.context.turn, tuple(self._waiting))
+        await self._outlet.wait()
+        self._batch = _Batch(self._taken, self._outlet.ledger.context.turn, tuple(self._waiting))
         if not self._waiting:
             self._leaving.set()
         return bool(self._waiting)
@@ -133,8 +135,7 @@ class Relay:
     def _catch_up(self) -> None:
         while self._taken < self._shown and self._waiting:
             self._taken += 1
-            if type(event := self.stream._outlet.take()) in _TURN_EVENTS:
-                self.stream._ledger.record(event)
+            self._outlet.take()
 
 
 class StreamView(Generic[ResultT]):

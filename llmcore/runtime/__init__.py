@@ -1,7 +1,7 @@
 """The Trio side: it performs the core's effects, and owns every task, socket and clock.
 
 `api.py` resolves a call and opens a stream (`streams.py`), whose one task runs the `Interpreter` (`interpreter.py`).
-That sends requests (`exchange.py`) on connections (`connection.py`) from the `pool.py`, runs tools
+That sends requests (`exchange.py`) on connections (`connection.py`, `link.py`) from the `pool.py`, runs tools
 (`tool_runner.py`), and hands events to the consumer through an `Outlet` (`outlet.py`).
 """
 

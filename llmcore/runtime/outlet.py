@@ -2,11 +2,15 @@
 
 from collections import deque
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, get_args
 
 from trio.lowlevel import ParkingLot
 
+from llmcore.core.ledger import Ledger
+from llmcore.values import TurnEvent
+
 READ_AHEAD = 256
+TURN_EVENTS = frozenset(get_args(TurnEvent))
 
 
 class Outlet:
@@ -16,9 +20,10 @@ class Outlet:
     to wait.
     """
 
-    __slots__ = ("_consumer", "_producer", "closed", "events")
+    __slots__ = ("_consumer", "_producer", "closed", "events", "ledger")
 
-    def __init__(self) -> None:
+    def __init__(self, ledger: Ledger) -> None:
+        self.ledger = ledger
         self.events: deque[Any] = deque()
         self.closed = False
         self._consumer = ParkingLot()
@@ -50,7 +55,10 @@ class Outlet:
             await self._consumer.park()
 
     def take(self) -> Any:
+        """The next event. Only now does the ledger learn of it, so progress never runs ahead of the consumer."""
         event = self.events.popleft()
         if not self.events and self._producer:
             self._producer.unpark_all()
+        if type(event) in TURN_EVENTS:
+            self.ledger.record(event)
         return event

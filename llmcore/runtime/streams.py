@@ -4,10 +4,10 @@ The task reads from the socket, so cancelling one iteration loses nothing. It ne
 consumer's next iteration, so the library never cancels the caller's code and the caller never sees a group.
 """
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, closing, nullcontext
 from types import TracebackType
-from typing import Any, Generic, Self, TypeVar, get_args
+from typing import Any, Generic, Self, TypeVar
 
 import trio
 from trio.lowlevel import checkpoint, checkpoint_if_cancelled
@@ -34,21 +34,19 @@ from llmcore.values.results import OutputT
 from .environment import require_trio
 from .groups import is_real, main_leaf
 from .interpreter import Interpreter
-from .outlet import Outlet
+from .outlet import TURN_EVENTS, Outlet
 
 EventT = TypeVar("EventT")
 ResultT = TypeVar("ResultT", covariant=True)
 
 DEFAULT_REFUSAL = "The user did not allow this call."
 
-_TURN_EVENTS = frozenset(get_args(TurnEvent))
-
 
 class _Stream(Generic[EventT, ResultT]):
     def __init__(self, call: Call) -> None:
         self._call = call
         self._ledger = Ledger(call)
-        self._outlet = Outlet()
+        self._outlet = Outlet(self._ledger)
         self._scope = trio.CancelScope()
         self._nursery: AbstractAsyncContextManager[trio.Nursery] | None = None
         self._open = False
@@ -79,7 +77,7 @@ class _Stream(Generic[EventT, ResultT]):
 
     def text(self) -> AsyncIterator[str]:
         """Iterate over the text deltas only."""
-        return _Texts(self)
+        return Texts(self._take)
 
     async def collect(self) -> ResultT:
         """Take the remaining events and return the result."""
@@ -149,8 +147,7 @@ class _Stream(Generic[EventT, ResultT]):
         # Other failures wait their turn behind the events before them. When time is up, it is up.
         if isinstance(error, DeadlineExceededError) and error.deadline in ("timeout", "turn_timeout"):
             while self._outlet.events:
-                if type(event := self._outlet.take()) in _TURN_EVENTS:
-                    self._ledger.record(event)
+                self._outlet.take()
 
     async def _take(self) -> Any:
         """The next event as the core made it, or `None` at the end."""
@@ -166,10 +163,7 @@ class _Stream(Generic[EventT, ResultT]):
                 if self._failure:
                     raise self._delivered_failure()
                 return None
-        event = outlet.take()
-        if type(event) in _TURN_EVENTS:
-            self._ledger.record(event)
-        return event
+        return outlet.take()
 
     def _delivered_failure(self) -> Exception:
         assert self._failure is not None
@@ -200,7 +194,7 @@ class RunStream(_Stream[RunEvent, GenerateResult[OutputT]], Generic[OutputT]):
         event = await self._take()
         if event is None:
             raise StopAsyncIteration
-        return RunTurnEvent(self._ledger.context.turn, event) if type(event) in _TURN_EVENTS else event
+        return RunTurnEvent(self._ledger.context.turn, event) if type(event) in TURN_EVENTS else event
 
     def refuse(self, call: ToolCall, reason: str = DEFAULT_REFUSAL) -> None:
         """At `turn-finish`, answer one of the turn's calls with an error instead of running it. The run goes on."""
@@ -217,17 +211,22 @@ class RunStream(_Stream[RunEvent, GenerateResult[OutputT]], Generic[OutputT]):
         return self._ledger.turn_is_over and not self._ledger.turns[-1].needs_continuation
 
 
-class _Texts:
-    """Not an async generator, which a `break` would leave to the garbage collector."""
+def outlet_of(stream: RunStream[Any] | TurnStream[Any]) -> Outlet:
+    """For the facades, which read a stream in batches. It is no method, since it is not for callers."""
+    return stream._outlet
 
-    def __init__(self, stream: _Stream[Any, Any]) -> None:
-        self._stream = stream
+
+class Texts:
+    """The text deltas that `take` gives. Not an async generator, which `break` would leave to the garbage collector."""
+
+    def __init__(self, take: Callable[[], Awaitable[object]]) -> None:
+        self._take = take
 
     def __aiter__(self) -> Self:
         return self
 
     async def __anext__(self) -> str:
-        while (event := await self._stream._take()) is not None:
+        while (event := await self._take()) is not None:
             if type(event) is TextDeltaEvent:
                 return event.text
         raise StopAsyncIteration
