@@ -1,7 +1,6 @@
 """One attempt: send a request, and feed its response to the reader."""
 
 import math
-import ssl
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import suppress
 from functools import lru_cache
@@ -17,7 +16,6 @@ from llmcore.errors import (
     InvalidProviderOutputError,
     InvalidRequestError,
     LLMError,
-    TransportError,
 )
 from llmcore.provider.secrets import redact_url
 from llmcore.values import TurnEvent
@@ -25,6 +23,7 @@ from llmcore.values import TurnEvent
 from .connection import CONNECT_SECONDS, is_address
 from .credentials import authenticated, scrub
 from .environment import Environment
+from .network_errors import NETWORK_ERRORS, network_error
 from .outlet import READ_AHEAD, Outlet
 from .pool import current_pool
 
@@ -33,7 +32,6 @@ TRAILER_SECONDS = 3.0
 LINGER_SECONDS = 0.05
 """How long to wait for the body to end after its last event, which is what keeps the connection."""
 
-_NETWORK_ERRORS = (httpx.HTTPError, httpx.StreamError, OSError, trio.BrokenResourceError, trio.ClosedResourceError)
 _DEFAULT_HEADERS = {"user-agent": "llmcore", "accept-encoding": "identity"}
 _WORK_PER_CHECKPOINT = 128  # In chunks, or in KiB.
 _MOST_LINGERING_PIECES = 128
@@ -113,8 +111,8 @@ class Attempt:
             return broken_compression
         except LLMError:  # One of them is also an OSError.
             raise
-        except _NETWORK_ERRORS as error:
-            return _network_error(error, peer, self._reader.status)
+        except NETWORK_ERRORS as error:
+            return network_error(error, peer, self._reader.status)
         return DeadlineExceededError(
             f"the provider sent nothing for {self._idle_timeout:g} s (idle_timeout)",
             deadline="idle_timeout",
@@ -232,29 +230,3 @@ async def _unwind(body: AsyncIterator[bytes]) -> None:
             await anext(body)
         if isinstance(body, AsyncGenerator):  # It never waits, so it cannot be cancelled.
             await body.aclose()
-
-
-def _network_error(cause: Exception, host: str, status: int | None) -> LLMError:
-    error: LLMError
-    reason = str(cause) or type(cause).__name__
-    if isinstance(cause, httpx.ConnectTimeout):
-        problem = f"connecting to {host} took more than {CONNECT_SECONDS:g} s"
-        error = DeadlineExceededError(problem, deadline="connect", stage="send", retryable=True)
-    elif status is not None:
-        error = TransportError(f"the connection broke before the provider finished its answer: {reason}")
-    elif isinstance(cause, httpx.ProxyError):
-        problem = f"connecting to {host} was refused: {reason}; check HTTPS_PROXY and NO_PROXY"
-        error = TransportError(problem, stage="send", retryable=not reason.startswith("4"))
-    elif untrusted := _certificate_error(cause):
-        advice = "for a private CA, set SSL_CERT_FILE"
-        error = TransportError(f"{host} is not trusted: {untrusted}; {advice}", stage="send", retryable=False)
-    else:
-        error = TransportError(f"no response from {host}: {reason}; check base_url and the network", stage="send")
-    error.__cause__ = cause
-    return error
-
-
-def _certificate_error(error: BaseException | None) -> BaseException | None:
-    while error and not isinstance(error, ssl.SSLCertVerificationError):
-        error = error.__cause__ or error.__context__
-    return error
