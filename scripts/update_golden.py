@@ -15,12 +15,10 @@ from attrs import frozen
 import llmcore
 import llmcore_providers
 from llmcore import LLMError, Model, Request, TurnEvent, TurnResult, schema
+from llmcore.cli import fixtures
 from llmcore_providers.local import Local
 
 GOLDEN = Path(__file__).resolve().parent.parent / "golden"
-
-# Advice is reworded, and the rest follows the catalog and the patches: none of it is what the provider said.
-_VOLATILE = ("message", "patch_trace", "progress")
 
 
 class Body(httpx.AsyncByteStream):
@@ -85,28 +83,12 @@ class Case:
 
     async def replay(self, body: Body | None = None) -> tuple[list[TurnEvent], TurnResult | LLMError]:
         """The turn's events, and its result or error. The body is the case's whole response unless one is given."""
-        model = self.answering(body or Body([self.response]))
-        events: list[TurnEvent] = []
-        try:
-            async with llmcore.stream_turn(model, request=self.request, retry=False) as turn:
-                async for event in turn:
-                    events.append(event)
-        except LLMError as error:
-            return events, error
-        return events, turn.result
+        return await fixtures.replay(self.answering(body or Body([self.response])), self.request)
 
     async def snapshots(self) -> dict[str, str]:
         """The text that each snapshot file should hold."""
         prepared = await llmcore.prepare(self.answering(Body([])), request=self.request)
-        return {"body.json": json.dumps(prepared.body, indent=2) + "\n", "events.jsonl": as_lines(*await self.replay())}
-
-
-def as_lines(events: list[TurnEvent], outcome: TurnResult | LLMError) -> str:
-    """A replay as JSON Lines: the events, and then the error if there was one."""
-    documents = schema.encode(events)
-    if isinstance(outcome, LLMError):
-        documents.append({name: value for name, value in schema.encode(outcome).items() if name not in _VOLATILE})
-    return "".join(json.dumps(document, separators=(",", ":")) + "\n" for document in documents)
+        return fixtures.snapshots(prepared.body, fixtures.stored_events(*await self.replay()))
 
 
 def cases() -> list[Case]:

@@ -12,7 +12,8 @@ import trio
 
 import llmcore
 from llmcore import LLMError, Message, ToolResult, TurnEvent, TurnResult, schema
-from scripts.update_golden import GOLDEN, Body, Case, as_lines, cases
+from llmcore.cli.fixtures import stored_events
+from scripts.update_golden import GOLDEN, Body, Case, cases
 from tests.support.leaks import nothing_left_behind
 from tests.support.wire import PROTOCOLS
 
@@ -222,11 +223,11 @@ async def test_the_events_are_well_formed(case):
 @on_cases()
 async def test_any_split_gives_the_same_events(case):
     raw, seeded = case.response, random.Random(0)
-    whole = as_lines(*await case.replay())
+    whole = stored_events(*await case.replay())
     some_cuts = (sorted(seeded.choices(range(len(raw) + 1), k=count)) for count in (1, 4, 40))
     for cuts in (range(1, len(raw)), *some_cuts):
         chunks = [raw[start:end] for start, end in zip([0, *cuts], [*cuts, len(raw)], strict=True)]
-        assert as_lines(*await case.replay(Body(chunks))) == whole
+        assert stored_events(*await case.replay(Body(chunks))) == whole
 
 
 @on_cases()
@@ -245,7 +246,7 @@ async def test_a_body_left_open_does_not_hold_up_the_outcome(case, autojump_cloc
     body = Body([case.response], then="hang")
     with trio.fail_after(10):
         replay = await case.replay(body)
-    assert as_lines(*replay) == as_lines(*await case.replay())
+    assert stored_events(*replay) == stored_events(*await case.replay())
     assert body.closed
 
 

@@ -12,7 +12,8 @@ from llmcore import Cost, LLMError, Model, UnsupportedCapabilityError
 from llmcore.values.usage import sum_costs
 
 from .checks import CHECKS, Failed, Probe, Skipped
-from .recording import Recorder, Unredactable, case_folder, write_case
+from .fixtures import Unredactable, case_folder, write_case
+from .recording import Recorder
 from .selection import named_model, running
 from .terminal import dollars, note, show_table
 
