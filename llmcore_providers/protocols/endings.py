@@ -1,5 +1,6 @@
 """What several protocols say alike as a turn ends: why it stopped, and how many tokens it took."""
 
+from collections.abc import Mapping
 from typing import TypeAlias
 
 from llmcore import FinishReason
@@ -18,9 +19,9 @@ STOP_REASONS: dict[str, FinishReason] = {
 }
 
 
-def stop_for(writer: EventWriter, native: str) -> None:
+def stop_for(writer: EventWriter, native: str, reasons: Mapping[str, FinishReason] = STOP_REASONS) -> None:
     """Note a stop reason of Messages or Converse. One that is not known may have cut the turn short."""
-    reason = STOP_REASONS.get(native, "other")
+    reason = reasons.get(native, "other")
     writer.stop(reason, native, cut_short=reason == "other")
     if native == "schema_enforcement_failed":
         writer.discard_calls()

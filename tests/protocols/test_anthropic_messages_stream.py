@@ -139,6 +139,15 @@ async def test_a_compaction_goes_back_in_its_place():
     ]
 
 
+async def test_a_pause_after_a_compaction_is_resumed_from_its_summary():
+    compaction = [{"type": "compaction", "content": None}, {"type": "compaction_delta", "content": "So far."}]
+    turn = await read(start(), *numbered(compaction), *end("compaction"))
+    assert (turn.finish_reason, turn.needs_continuation) == ("pause", True)
+    assert (await sent_back(turn))["messages"][1:] == [
+        {"role": "assistant", "content": [{"type": "compaction", "content": "So far."}]}
+    ]
+
+
 async def test_only_the_model_that_took_over_has_its_calls_run_and_its_thinking_sent_back():
     blocks = numbered(
         content(Thinks(["No."])),

@@ -11,6 +11,7 @@ from attrs import define, field
 from llmcore import (
     JSON,
     CitationEvent,
+    FinishReason,
     HostedToolCallEvent,
     HostedToolResultEvent,
     InvalidProviderOutputError,
@@ -19,13 +20,15 @@ from llmcore import (
 )
 from llmcore.provider import Context, EventWriter, StreamError, TextBuffer, mend_json, parse_json
 from llmcore_providers.protocols.content import given, json_text
-from llmcore_providers.protocols.endings import stop_for
+from llmcore_providers.protocols.endings import STOP_REASONS, stop_for
 
 from . import blocks
 from .native import MessageChanges, NativeUsage, StartedMessage
 
 _HOSTED_CALLS = ("server_tool_use", "mcp_tool_use")
 _SERVER_RECORDS = ("compaction", "container_upload", "fallback", "mcp_tool_listing")
+# With `pause_after_compaction` the turn comes back before the model has answered. Only Messages can resume it.
+_STOP_REASONS: dict[str, FinishReason] = {**STOP_REASONS, "compaction": "pause"}
 
 
 @define
@@ -107,7 +110,7 @@ class MessageReader(EventWriter):
             if value := changes.get(detail):
                 self.opaque[detail] = mend_json(value)
         if native := changes.get("stop_reason"):
-            stop_for(self, native)
+            stop_for(self, native, _STOP_REASONS)
 
     def _count(self, usage: NativeUsage | None) -> None:
         if usage:
