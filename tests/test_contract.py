@@ -220,14 +220,19 @@ async def test_the_events_are_well_formed(case):
     check_well_formed(*await case.replay())
 
 
+def as_text(events, outcome):
+    """Stricter to compare than the data, in which 1 equals 1.0 and True."""
+    return json.dumps(stored_events(events, outcome))
+
+
 @on_cases()
 async def test_any_split_gives_the_same_events(case):
     raw, seeded = case.response, random.Random(0)
-    whole = stored_events(*await case.replay())
+    whole = as_text(*await case.replay())
     some_cuts = (sorted(seeded.choices(range(len(raw) + 1), k=count)) for count in (1, 4, 40))
     for cuts in (range(1, len(raw)), *some_cuts):
         chunks = [raw[start:end] for start, end in zip([0, *cuts], [*cuts, len(raw)], strict=True)]
-        assert stored_events(*await case.replay(Body(chunks))) == whole
+        assert as_text(*await case.replay(Body(chunks))) == whole
 
 
 @on_cases()
@@ -246,7 +251,7 @@ async def test_a_body_left_open_does_not_hold_up_the_outcome(case, autojump_cloc
     body = Body([case.response], then="hang")
     with trio.fail_after(10):
         replay = await case.replay(body)
-    assert stored_events(*replay) == stored_events(*await case.replay())
+    assert as_text(*replay) == as_text(*await case.replay())
     assert body.closed
 
 
