@@ -22,15 +22,7 @@ import httpx
 import trio
 
 import llmcore
-from llmcore import (
-    JSON,
-    LLMError,
-    Model,
-    Request,
-    TurnEvent,
-    TurnResult,
-    schema,
-)
+from llmcore import JSON, LLMError, Model, Request, TurnEvent, TurnResult, schema
 from llmcore.provider.secrets import redact
 
 from .recording import Exchange

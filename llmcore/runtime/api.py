@@ -216,7 +216,7 @@ async def prepare(
     require_trio()
     call = resolve_call(model, prompt, request, {**options, "output": output}, "preview")
     ledger = Ledger(call)
-    interpreter = Interpreter(call, ledger, Outlet(ledger))
+    interpreter = Interpreter(call, Outlet(ledger))
     try:
         return await interpreter.complete(preview(call, ledger))
     except LLMError as error:

@@ -11,7 +11,6 @@ import trio
 from llmcore.core.call import Call
 from llmcore.core.effects import AwaitDemand, Backoff, Effect, Emit, Exchange, Invoke, Machine, RunTools, TakeTurn
 from llmcore.core.hooks import hooks_named, through_hooks
-from llmcore.core.ledger import Ledger
 from llmcore.core.reader import ResponseReader
 from llmcore.core.turn import reported
 from llmcore.errors import Deadline, DeadlineExceededError, LLMError
@@ -32,11 +31,11 @@ logger = logging.getLogger("llmcore")
 class Interpreter:
     """Drives the machines of one call."""
 
-    def __init__(self, call: Call, ledger: Ledger, outlet: Outlet) -> None:
+    def __init__(self, call: Call, outlet: Outlet) -> None:
         self.environment = current_environment()
         self.telemetry = telemetry_for(self.environment)
         self._call = call
-        self._ledger = ledger
+        self._ledger = outlet.ledger
         self._outlet = outlet
         self._call_scope = trio.CancelScope()
         self._turn_scope = trio.CancelScope()

@@ -92,7 +92,7 @@ class _Stream(Generic[EventT, ResultT]):
         require_trio()
         if self._nursery is not None:
             raise RuntimeError("a stream can be entered only once; make the call again")
-        interpreter = Interpreter(self._call, self._ledger, self._outlet)
+        interpreter = Interpreter(self._call, self._outlet)
         machine, observed = self._begin(interpreter)
         self._nursery = trio.open_nursery()
         nursery = await self._nursery.__aenter__()
