@@ -160,10 +160,15 @@ class HookError(LLMError):
     """A hook or stop condition raised an exception, which is the `__cause__`, or returned the wrong thing."""
 
 
+def bad_argument(problem: str) -> InvalidRequestError:
+    """The error for a mistake of the caller's that is found before anything is prepared or sent."""
+    return InvalidRequestError(problem, stage="options")
+
+
 @contextmanager
 def checking_arguments() -> Iterator[None]:
     """Report a value's complaint about the caller's arguments as an `InvalidRequestError`."""
     try:
         yield
     except (TypeError, ValueError) as error:
-        raise InvalidRequestError(str(error), stage="options") from None
+        raise bad_argument(str(error)) from None

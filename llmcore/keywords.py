@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Literal, TypedDict, TypeVar
 
-from llmcore.errors import InvalidRequestError
+from llmcore.errors import bad_argument
 from llmcore.values import Cache, Effort, HttpOverlay, JSONObject, Reasoning, Text, ToolChoice
 
 T = TypeVar("T")
@@ -57,7 +57,7 @@ def refuse_unknown(kind: str, given: Iterable[object], known: Collection[str]) -
             advice = (
                 f"did you mean {close[0]!r}?" if close else f"the choices are: {', '.join(sorted(known)) or 'none'}"
             )
-            raise InvalidRequestError(f"unknown {kind} {name!r}; {advice}", stage="options")
+            raise bad_argument(f"unknown {kind} {name!r}; {advice}")
 
 
 def sequence_of(kind: type[T], name: str, given: T | Iterable[T] | None) -> tuple[T, ...]:
@@ -67,5 +67,5 @@ def sequence_of(kind: type[T], name: str, given: T | Iterable[T] | None) -> tupl
     items = tuple(given) if isinstance(given, Iterable) else (given,)
     for item in items:
         if not isinstance(item, kind):
-            raise InvalidRequestError(f"{name} takes {kind.__name__} values, not {item!r:.80}", stage="options")
+            raise bad_argument(f"{name} takes {kind.__name__} values, not {item!r:.80}")
     return items

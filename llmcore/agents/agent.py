@@ -8,7 +8,7 @@ import attrs
 from attrs import field, frozen
 from typing_extensions import TypeForm, TypeVar
 
-from llmcore.errors import InvalidRequestError, ToolBindingError, checking_arguments
+from llmcore.errors import ToolBindingError, bad_argument, checking_arguments
 from llmcore.keywords import sequence_of
 from llmcore.limits.retry import Retry
 from llmcore.provider import Hooks, Model, Patch
@@ -121,7 +121,7 @@ class Agent(Generic[OutputT]):
         own: dict[str, Any] = _identity(given) | {"given": given, "request": request, "native": {}, "is_declared": True}
         self.__attrs_init__(**_fields_of(agent) | own)
         if _depth(self) > MAX_DEPTH:
-            raise InvalidRequestError(f"agents are nested more than {MAX_DEPTH} deep", stage="options")
+            raise bad_argument(f"agents are nested more than {MAX_DEPTH} deep")
 
     def __repr__(self) -> str:
         return f"<Agent {self.name!r} on {self.model}>"
@@ -320,9 +320,9 @@ def _depth(agent: Agent) -> int:
 
 def _function(name: str, given: object) -> Callable[..., Any]:
     if not callable(given):
-        raise InvalidRequestError(f"{name} takes a function, not {given!r:.80}", stage="options")
+        raise bad_argument(f"{name} takes a function, not {given!r:.80}")
     if isinstance(given, type):
-        raise InvalidRequestError(f"{name} takes {given.__name__}(), not the class itself", stage="options")
+        raise bad_argument(f"{name} takes {given.__name__}(), not the class itself")
     return given
 
 
@@ -330,5 +330,5 @@ def _retry(retry: object) -> Retry:
     if retry is None or isinstance(retry, bool):
         return _RETRIES[retry]
     if not isinstance(retry, Retry):
-        raise InvalidRequestError(f"retry must be a Retry or False, not {retry!r:.80}", stage="options")
+        raise bad_argument(f"retry must be a Retry or False, not {retry!r:.80}")
     return retry

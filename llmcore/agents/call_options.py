@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypedDict
 
-from llmcore.errors import InvalidRequestError
+from llmcore.errors import bad_argument
 from llmcore.keywords import refuse_unknown
 from llmcore.limits.retry import Retry
 from llmcore.provider import Model
@@ -92,5 +92,5 @@ _ELSEWHERE = {
 def check_names(options: Mapping[str, Any], known: Collection[str]) -> None:
     for name in options.keys() & _ELSEWHERE:
         if name not in known:
-            raise InvalidRequestError(f"unknown option {name!r}; use {_ELSEWHERE[name]}", stage="options")
+            raise bad_argument(f"unknown option {name!r}; use {_ELSEWHERE[name]}")
     refuse_unknown("option", options, known)

@@ -5,7 +5,7 @@ from typing import Any
 
 import attrs
 
-from llmcore.errors import InvalidRequestError, ToolBindingError
+from llmcore.errors import ToolBindingError, bad_argument
 from llmcore.provider import Model
 from llmcore.runs import AskModelStep, RunState
 from llmcore.runs.driving import (
@@ -62,12 +62,12 @@ def resolve_turn(
     """Check the arguments of a single turn. A `preview` of a run takes the run's options too."""
     agent = resolve_call(model, options)
     if preview and options.get("journal") is not None:
-        raise InvalidRequestError("a journal is for a run; pass its state as resume= instead", stage="options")
+        raise bad_argument("a journal is for a run; pass its state as resume= instead")
     if preview and options.get("resume") is not None:
         agent, state = resolve_state(agent, prompt, request, options)
         return in_charge(agent, in_charge_of(state)), ask_step(state)
     if not preview and (misplaced := options.keys() & RUN_ONLY):
-        raise InvalidRequestError(f"{min(misplaced)} is an option of runs only, not of one turn", stage="options")
+        raise bad_argument(f"{min(misplaced)} is an option of runs only, not of one turn")
     agent = derived(agent, tools={}) if agent.tools else agent
     asked = nonempty(first_request(agent, prompt, request, options))
     step = AskModelStep(turn=1, key="", request=asked, keeps_default_tools=not (request and request.tools))
@@ -82,7 +82,7 @@ def resolve_state(
     if (stored := options.get("resume")) is None:
         state = started(agent, prompt, request, options)
     elif request is not None:
-        raise InvalidRequestError("resume and request exclude each other: a state has its request", stage="options")
+        raise bad_argument("resume and request exclude each other: a state has its request")
     else:
         agent, state = _resumed(agent, as_state("resume", stored), prompt, options)
     check_run(in_charge(agent, in_charge_of(state)), state)
@@ -92,7 +92,7 @@ def resolve_state(
 def resolve_step(model: Model | Agent, options: dict[str, Any], *, also: Collection[str] = ()) -> Agent:
     """Check the options of a call that is given a step or a state, and so only takes those that it cannot hold."""
     for name in options.keys() & START_OPTIONS - {"tools"}:
-        raise InvalidRequestError(f"{name} belongs to the run: pass it to start or state.replace", stage="options")
+        raise bad_argument(f"{name} belongs to the run: pass it to start or state.replace")
     return _with_hosted_tools(resolve_call(model, options, {*STEP_OPTIONS, *also}), options)
 
 
@@ -126,10 +126,10 @@ def check_tools_services(tools: Mapping[str, Tool], services: Mapping[Any, objec
 def as_state(name: str, given: object) -> RunState[Any]:
     if isinstance(given, StateNotStored):
         problem = "a result or an error is stored without its state; store result.state by itself"
-        raise InvalidRequestError(f"{name}: {problem}, or pass messages=result.messages", stage="options")
+        raise bad_argument(f"{name}: {problem}, or pass messages=result.messages")
     if not isinstance(given, RunState):
         hint = "such as result.state or what schema.loads(text, RunState) gives"
-        raise InvalidRequestError(f"{name} must be a RunState, {hint}, not a {type(given).__name__}", stage="options")
+        raise bad_argument(f"{name} must be a RunState, {hint}, not a {type(given).__name__}")
     return given
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import attrs
 from attrs import frozen
 
-from llmcore.errors import InvalidRequestError, checking_arguments
+from llmcore.errors import bad_argument, checking_arguments
 from llmcore.keywords import sequence_of
 from llmcore.provider import Hooks, Model, Patch
 from llmcore.provider.model_options import TIMEOUTS, stream_in, timeouts_in
@@ -44,7 +44,7 @@ def route_after(routes: tuple[Route, ...], passed_over: tuple[str, ...]) -> Rout
 def checked_model(model: object) -> Model:
     if not isinstance(model, Model):
         hint = "such as OpenAI.model('gpt-4.1-mini') or llmcore_providers.model('openai:gpt-4.1-mini')"
-        raise InvalidRequestError(f"model must be a Model, {hint}, not {model!r:.80}", stage="options")
+        raise bad_argument(f"model must be a Model, {hint}, not {model!r:.80}")
     return model
 
 

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import attrs
 
-from llmcore.errors import InvalidRequestError, ToolBindingError
+from llmcore.errors import ToolBindingError, bad_argument
 from llmcore.provider import Model
 from llmcore.runs import RunState, Step, StopWhen
 from llmcore.runs.request_options import layered, with_native_under
@@ -175,7 +175,7 @@ def _with_its_settings(model: Model) -> str:
 def _found(name: str, candidates: list[Agent] | list[Model]) -> Agent | Model:
     if not candidates:
         advice = "pass that as the model, list it in Agent(handoffs=...), or drop it with state.without('model')"
-        raise InvalidRequestError(f"a Switch has put {name} in charge of this run; {advice}", stage="options")
+        raise bad_argument(f"a Switch has put {name} in charge of this run; {advice}")
     return candidates[0]
 
 

@@ -6,7 +6,7 @@ from typing import Any, assert_never
 
 from attrs import evolve
 
-from llmcore.errors import InvalidRequestError
+from llmcore.errors import bad_argument
 from llmcore.values import (
     JSON,
     Citation,
@@ -44,13 +44,12 @@ def to_openai(messages: Iterable[Message]) -> list[dict[str, Any]]:
         InvalidRequestError: An item is not a `Message`.
     """
     if not isinstance(messages, Iterable):
-        raise InvalidRequestError(f"messages must be a sequence, not a {type(messages).__name__}", stage="options")
+        raise bad_argument(f"messages must be a sequence, not a {type(messages).__name__}")
     written: list[dict[str, Any]] = []
     held_media: list[Media] = []  # Nothing may come between the results of one turn.
     for index, message in enumerate(messages):
         if not isinstance(message, Message):
-            problem = f"messages[{index}] must be a Message, not a {type(message).__name__}"
-            raise InvalidRequestError(problem, stage="options")
+            raise bad_argument(f"messages[{index}] must be a Message, not a {type(message).__name__}")
         if message.role == "tool":
             written += map(_result, message.tool_results)
             held_media += [media for result in message.tool_results for media in result.media]

@@ -5,7 +5,7 @@ from typing import Any, NoReturn
 
 from attrs import frozen
 
-from llmcore.errors import InvalidRequestError
+from llmcore.errors import bad_argument
 from llmcore.values import JSON
 
 _KIND_NAMES: dict[type, str] = {str: "a string", bool: "true or false", list: "a list", Mapping: "an object"}
@@ -38,4 +38,4 @@ class Node:
 
     def refuse(self, expected: str) -> NoReturn:
         found = "missing or null" if self.value is None else f"{self.value!r:.60}"
-        raise InvalidRequestError(f"{self.path} must be {expected}, but is {found}", stage="options")
+        raise bad_argument(f"{self.path} must be {expected}, but is {found}")

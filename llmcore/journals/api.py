@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 import attrs
 
 from llmcore.environment import require_trio
-from llmcore.errors import ConflictError, InvalidRequestError
+from llmcore.errors import ConflictError, bad_argument
 from llmcore.runs import RunState
 from llmcore.runs.driving import goes_on_from
 from llmcore.schema.runs import fields_of
@@ -49,7 +49,7 @@ async def save(journal: Journal, state: RunState[T], *, rewind: bool = False) ->
     """
     require_trio()
     if not isinstance(state, RunState):
-        raise InvalidRequestError(f"state must be a RunState, such as result.state, not {state!r:.80}", stage="options")
+        raise bad_argument(f"state must be a RunState, such as result.state, not {state!r:.80}")
     async with claimed(journal) as writer:
         if (latest := writer.state) and state.revision != latest.revision:
             if not rewind:

@@ -6,7 +6,7 @@ An owner's lock is an advisory lock of its session, so its claims end with its c
 import os
 from typing import TYPE_CHECKING, Any
 
-from llmcore.errors import InvalidRequestError, JournalError
+from llmcore.errors import JournalError, bad_argument
 
 from .database import TABLES, Database, check_version, shared
 from .sql import SqlStore
@@ -53,8 +53,7 @@ class Postgres(SqlStore):
             settings: dict[str, Any] = _CLIENT_DEFAULTS | conninfo_to_dict(conninfo)
         except (ProgrammingError, TypeError, AttributeError, ValueError):
             # libpq's own words would quote the password.
-            problem = "conninfo must be a postgresql:// URL, or key=value pairs that libpq knows"
-            raise InvalidRequestError(problem, stage="options") from None
+            raise bad_argument("conninfo must be a postgresql:// URL, or key=value pairs that libpq knows") from None
         super().__init__(shared(_Session, make_conninfo(**settings), read_only))
 
 

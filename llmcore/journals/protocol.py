@@ -8,7 +8,7 @@ import trio
 from attrs import field, frozen
 
 from llmcore.environment import current_environment
-from llmcore.errors import InvalidRequestError, JournalError, LLMError
+from llmcore.errors import JournalError, LLMError, bad_argument
 
 # Sync tools fill Trio's own limiter for as long as they like, and must not keep a run from writing.
 _THREADS = 16
@@ -68,10 +68,9 @@ _METHODS = ("claim", "release", "append", "latest", "read", "find")
 
 def checked_journal(journal: Any) -> Journal:
     if missing := [name for name in _METHODS if not callable(getattr(journal, name, None))]:
-        raise InvalidRequestError(
+        raise bad_argument(
             'journal must be a Journal, such as llmcore.journals.SQLite("runs.db").journal("run-7"); '
-            f"a {type(journal).__name__} has no method {missing[0]}",
-            stage="options",
+            f"a {type(journal).__name__} has no method {missing[0]}"
         )
     return journal  # type: ignore[no-any-return]
 
@@ -85,9 +84,7 @@ def checked_id(id: object) -> str:
         and id.encode(errors="replace").decode() == id
     ):
         return id
-    raise InvalidRequestError(
-        f"a journal's id must be text of 1 to {_LONGEST_ID} characters with no NUL, not {id!r:.80}", stage="options"
-    )
+    raise bad_argument(f"a journal's id must be text of 1 to {_LONGEST_ID} characters with no NUL, not {id!r:.80}")
 
 
 def name_of(journal: object) -> str:

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import attrs
 
-from llmcore.errors import InvalidRequestError, JournalError
+from llmcore.errors import JournalError, bad_argument
 from llmcore.runs import RunState
 from llmcore.schema.reading import FormatError, read
 from llmcore.schema.sharing import sharing
@@ -39,8 +39,7 @@ class Reader:
         if revision is None:
             revision = latest
         elif type(revision) is not int or not 1 <= revision <= latest:
-            problem = f"{name_of(journal)} has no revision {revision!r:.80}; its latest is {latest}"
-            raise InvalidRequestError(problem, stage="options")
+            raise bad_argument(f"{name_of(journal)} has no revision {revision!r:.80}; its latest is {latest}")
         if revision:
             [text] = await reader._texts(range(revision, revision + 1))
             with reader._blaming(revision):

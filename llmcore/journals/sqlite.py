@@ -13,7 +13,7 @@ from concurrent.futures import Future
 from contextlib import closing, suppress
 from pathlib import Path
 
-from llmcore.errors import InvalidRequestError, JournalError
+from llmcore.errors import JournalError, bad_argument
 
 from .database import TABLES, Database, check_version, shared
 from .protocol import Entry
@@ -35,9 +35,7 @@ class SQLite(SqlStore):
 
     def __init__(self, path: str | os.PathLike[str], *, read_only: bool = False) -> None:
         if not isinstance(path, str | os.PathLike) or os.fspath(path) in ("", ":memory:"):
-            raise InvalidRequestError(
-                f"path must name a file, not {path!r:.80}; llmcore.journals.Memory() needs none", stage="options"
-            )
+            raise bad_argument(f"path must name a file, not {path!r:.80}; llmcore.journals.Memory() needs none")
         super().__init__(shared(_File, Path(path).expanduser().resolve(), read_only))
 
 

@@ -5,7 +5,7 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import TYPE_CHECKING
 
-from llmcore.errors import InvalidRequestError
+from llmcore.errors import bad_argument
 from llmcore.values import Cost, Spend, Usage
 from llmcore.values.fields import is_number
 from llmcore.values.usage import sum_spends
@@ -121,4 +121,4 @@ def _is_money(value: Decimal | float) -> bool:
 
 def _require(holds: bool, problem: str) -> None:
     if not holds:
-        raise InvalidRequestError(problem, stage="options")
+        raise bad_argument(problem)

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from llmcore.errors import InvalidRequestError, ToolBindingError
+from llmcore.errors import ToolBindingError, bad_argument
 from llmcore.exception_groups import main_leaf
 from llmcore.provider.secrets import redact, secrets_in
 
@@ -63,4 +63,4 @@ def require_extra() -> None:
     try:
         import mcp  # noqa: F401
     except ImportError as error:
-        raise InvalidRequestError("llmcore.mcp needs: pip install 'llmcore-trio[mcp]'", stage="options") from error
+        raise bad_argument("llmcore.mcp needs: pip install 'llmcore-trio[mcp]'") from error

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Collection, Iterable
 from typing import TYPE_CHECKING, Any
 
-from llmcore.errors import InvalidRequestError, ToolBindingError
+from llmcore.errors import ToolBindingError, bad_argument
 from llmcore.tools import Tool, ToolContext
 from llmcore.values import ToolDefinition
 
@@ -47,19 +47,17 @@ async def tools(session: Session, *, prefix: str = "", exclude: Collection[str] 
     import mcp
 
     if not isinstance(session, mcp.Client | mcp.ClientSession):
-        problem = f"session must be an mcp.Client or an mcp.ClientSession, not {type(session).__name__}"
-        raise InvalidRequestError(problem, stage="options")
+        raise bad_argument(f"session must be an mcp.Client or an mcp.ClientSession, not {type(session).__name__}")
     if not isinstance(prefix, str):
-        raise InvalidRequestError(f"prefix must be text, not {prefix!r:.80}", stage="options")
+        raise bad_argument(f"prefix must be text, not {prefix!r:.80}")
     if isinstance(exclude, str) or not isinstance(exclude, Collection):
-        raise InvalidRequestError(f"exclude must be a collection of names, not {exclude!r:.80}", stage="options")
+        raise bad_argument(f"exclude must be a collection of names, not {exclude!r:.80}")
     try:
         listed = await _listing(session.session if isinstance(session, mcp.Client) else session)
     except Exception as error:  # The protocol, the transport and authorization each have errors of their own.
         raise ToolBindingError(f"the MCP server did not list its tools: {error!r}", stage="options") from error
     if unknown := set(exclude) - listed.keys():
-        problem = f"exclude: the server has no tool named {min(map(repr, unknown))}; it has {sorted(listed)}"
-        raise InvalidRequestError(problem, stage="options")
+        raise bad_argument(f"exclude: the server has no tool named {min(map(repr, unknown))}; it has {sorted(listed)}")
     names = _legal_names(prefix + name for name in listed)
     usable = []
     for name, each in listed.items():

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import TypedDict
 
-from llmcore.errors import InvalidRequestError, checking_arguments
+from llmcore.errors import bad_argument, checking_arguments
 from llmcore.keywords import BehaviourOptions
 from llmcore.values import Duration, HostedTool, ToolDefinition
 from llmcore.values.fields import to_seconds
@@ -53,5 +53,5 @@ def stream_in(options: Mapping[str, object], default: bool) -> bool:
     """Whether the options ask for the answer as a stream."""
     stream = options.get("stream", default)
     if not isinstance(stream, bool):
-        raise InvalidRequestError(f"stream must be True or False, not {stream!r:.80}", stage="options")
+        raise bad_argument(f"stream must be True or False, not {stream!r:.80}")
     return stream

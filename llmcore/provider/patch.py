@@ -5,7 +5,7 @@ from typing import Any, Generic, NotRequired, TypedDict, TypeVar, Unpack
 
 from attrs import field, frozen
 
-from llmcore.errors import InvalidRequestError
+from llmcore.errors import bad_argument
 from llmcore.values import JSONObject, Message, Phase, Request, TurnEvent
 from llmcore.values.fields import one_of
 
@@ -114,5 +114,5 @@ def in_order(patches: Iterable[Patch]) -> tuple[Patch, ...]:
     by_id: dict[str, Patch] = {}
     for patch in patches:
         if by_id.setdefault(patch.id, patch) != patch:
-            raise InvalidRequestError(f"patches has two different patches with the id {patch.id!r}", stage="options")
+            raise bad_argument(f"patches has two different patches with the id {patch.id!r}")
     return tuple(sorted(by_id.values(), key=lambda patch: (patch.order, patch.id)))

@@ -8,7 +8,7 @@ import attrs
 from attrs import field, frozen
 from typing_extensions import TypeVar
 
-from llmcore.errors import InvalidRequestError, checking_arguments
+from llmcore.errors import bad_argument, checking_arguments
 from llmcore.keywords import BehaviourOptions, refuse_unknown, sequence_of
 from llmcore.values import Duration, JSONObject, Request
 from llmcore.values.fields import to_seconds
@@ -51,9 +51,7 @@ def _to_protocols(given: Iterable[Protocol] | Mapping[str, Protocol]) -> tuple[P
     if not (protocols and all(isinstance(protocol, Protocol) for protocol in protocols)) or (
         isinstance(given, Mapping) and list(given) != [protocol.id for protocol in protocols]
     ):
-        raise InvalidRequestError(
-            "protocols must be a list of Protocol values, or a mapping from each one's own id to it", stage="options"
-        )
+        raise bad_argument("protocols must be a list of Protocol values, or a mapping from each one's own id to it")
     return protocols
 
 
@@ -113,7 +111,7 @@ class Provider(Generic[IdT, OptionsT, ToolsT]):
         """Describe a provider with the fields above. A compatible host needs `protocols`, `base_url` and `env`."""
         refuse_unknown("provider field", description, attrs.fields_dict(cls))
         if not description.get("protocols"):
-            raise InvalidRequestError(f"the provider {id!r} needs protocols", stage="options")
+            raise bad_argument(f"the provider {id!r} needs protocols")
         return cls(id=id, **description)
 
     def with_(self, **fields: Any) -> Self:
@@ -158,11 +156,11 @@ class Provider(Generic[IdT, OptionsT, ToolsT]):
         """
         refuse_unknown(f"{self.id} setting", settings, {*self.settings, "api_key", "base_url", "headers", "transport"})
         if not (api_key is None or isinstance(api_key, str) or callable(api_key)):
-            raise InvalidRequestError("api_key must be a string or an async function", stage="options")
+            raise bad_argument("api_key must be a string or an async function")
         if not (transport is None or hasattr(transport, "handle_async_request")):
-            raise InvalidRequestError("transport must be an httpx.AsyncBaseTransport", stage="options")
+            raise bad_argument("transport must be an httpx.AsyncBaseTransport")
         if not isinstance(rate_limit, RateLimit | None):
-            raise InvalidRequestError("rate_limit must be a RateLimit(requests=..., tokens=...)", stage="options")
+            raise bad_argument("rate_limit must be a RateLimit(requests=..., tokens=...)")
         with checking_arguments():
             Capabilities().override(capabilities)
             seconds = None if connect_timeout is None else to_seconds("connect_timeout", connect_timeout)
@@ -201,7 +199,7 @@ class Provider(Generic[IdT, OptionsT, ToolsT]):
             InvalidRequestError: An argument is unknown or has a wrong value.
         """
         if not (isinstance(id, str) and id.strip() and id.isprintable()):
-            raise InvalidRequestError(f"a model id must be one line of text, not {id!r}", stage="options")
+            raise bad_argument(f"a model id must be one line of text, not {id!r}")
         refuse_unknown("model default", defaults, ModelOptions.__annotations__)
         given: dict[str, Any] = {name: value for name, value in defaults.items() if value is not None}
         family = like or id
@@ -238,22 +236,20 @@ class Provider(Generic[IdT, OptionsT, ToolsT]):
         if options is None:
             return {}
         if not isinstance(options, Mapping):
-            raise InvalidRequestError(f"provider must be a mapping of {self.id}'s own options", stage="options")
+            raise bad_argument(f"provider must be a mapping of {self.id}'s own options")
         refuse_unknown(f"{self.id} provider option", options, self.options.__annotations__)
         given = {name: value for name, value in options.items() if value is not None}
         try:
             checker(self.options)(given)
         except ShapeError as error:
-            raise InvalidRequestError(f"provider{str(error).removeprefix('$')}", stage="options") from None
+            raise bad_argument(f"provider{str(error).removeprefix('$')}") from None
         return given
 
     def _protocol(self, id: str | None, family: str) -> Protocol:
         spoken = {protocol.id: protocol for protocol in self.protocols}
         id = id or (self.protocol_for(family) if self.protocol_for else self.protocols[0].id)
         if id not in spoken:
-            raise InvalidRequestError(
-                f"{self.id} does not speak the protocol {id!r}, only {', '.join(spoken)}", stage="options"
-            )
+            raise bad_argument(f"{self.id} does not speak the protocol {id!r}, only {', '.join(spoken)}")
         return spoken[id]
 
     def _capabilities(self, family: str, protocol: Protocol) -> Capabilities:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from llmcore.errors import BudgetExceededError, InvalidRequestError, LLMError, ToolExecutionError
+from llmcore.errors import BudgetExceededError, LLMError, ToolExecutionError, bad_argument
 from llmcore.values import JSONObject, ToolExecution, ToolResult, TurnResult
 from llmcore.values.copying import evolve
 
@@ -54,7 +54,7 @@ def advance(state: "RunState", step: Step, outcome: Any) -> "RunState":
     _check_step(step)
     if not isinstance(outcome, kinds := _OUTCOMES[step.type]):
         names = ", ".join(kind.__name__ for kind in kinds)
-        raise _invalid(f"the outcome of a step of type {step.type!r} is one of {names}; not {outcome!r:.80}")
+        raise bad_argument(f"the outcome of a step of type {step.type!r} is one of {names}; not {outcome!r:.80}")
     if not isinstance(
         step, ApproveStep
     ):  # Whoever answers that may not have them. The next turn is judged on resuming.
@@ -80,7 +80,7 @@ def begin(state: "RunState", step: Step, *, begun: bool = True) -> "RunState":
 def approve(state: "RunState", step: Step, input: JSONObject | None) -> "RunState":
     _check_step(step)
     if isinstance(step, AskModelStep) or (isinstance(step, ApproveStep) and step.waits_for == "result"):
-        raise _invalid(f"the step {step.key} has no tool to run here; give its outcome to advance instead")
+        raise bad_argument(f"the step {step.key} has no tool to run here; give its outcome to advance instead")
     call = step.call
 
     def allow(run: "RunState", position: int, record: CallRecord) -> "RunState":
@@ -88,7 +88,7 @@ def approve(state: "RunState", step: Step, input: JSONObject | None) -> "RunStat
             return run
         if call.mark == "provider-runs":
             if input is not None:
-                raise _invalid("the provider makes this call, with the model's arguments; approve it without input")
+                raise bad_argument("the provider makes this call, with the model's arguments; approve it without input")
             return settled(answered(run, position, ToolOutcome(ToolResult(call.id, call.name, {"approved": True}))))
         if input is None:
             return with_record(run, position, standing="approved")
@@ -101,9 +101,9 @@ def approve(state: "RunState", step: Step, input: JSONObject | None) -> "RunStat
 def refuse(state: "RunState", step: Step, reason: str) -> "RunState":
     _check_step(step)
     if isinstance(step, AskModelStep):
-        raise _invalid("only a tool call can be refused, not an ask-model step")
+        raise bad_argument("only a tool call can be refused, not an ask-model step")
     if not (isinstance(reason, str) and reason.strip()):
-        raise _invalid("reason must be text that tells the model why")
+        raise bad_argument("reason must be text that tells the model why")
     call = step.call
 
     def deny(run: "RunState", position: int, record: CallRecord) -> "RunState":
@@ -209,8 +209,4 @@ def _record_of(state: "RunState", step: CallToolStep | ApproveStep) -> CallRecor
 
 def _check_step(step: object) -> None:
     if not isinstance(step, AskModelStep | CallToolStep | ApproveStep):
-        raise _invalid(f"step must be one of state.steps, not {step!r:.80}")
-
-
-def _invalid(problem: str) -> InvalidRequestError:
-    return InvalidRequestError(problem, stage="options")
+        raise bad_argument(f"step must be one of state.steps, not {step!r:.80}")

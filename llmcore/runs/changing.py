@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from attrs import evolve
 
-from llmcore.errors import InvalidRequestError
+from llmcore.errors import bad_argument
 from llmcore.keywords import refuse_unknown, sequence_of
 from llmcore.values import JSONObject, Message, Request
 from llmcore.values.results import Unstored
@@ -43,8 +43,7 @@ def replace(state: "RunState", output: object, options: Mapping[str, Any]) -> "R
     request = nonempty(resolve_request(None, base, {**options, "output": output}).request)
     is_rewritten = request.messages != before.messages
     if state._open and (is_rewritten or request.id != before.id):
-        problem = "messages and id cannot be replaced while calls are open; answer or refuse them first"
-        raise InvalidRequestError(problem, stage="options")
+        raise bad_argument("messages and id cannot be replaced while calls are open; answer or refuse them first")
 
     changed = evolve(state, request=request)
     if (concurrency := options.get("tool_concurrency")) is not None:

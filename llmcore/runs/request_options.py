@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, TypeAlias, Unpack
 
 import attrs
 
-from llmcore.errors import InvalidRequestError, ToolBindingError, checking_arguments
+from llmcore.errors import ToolBindingError, bad_argument, checking_arguments
 from llmcore.keywords import BehaviourOptions, refuse_unknown
 from llmcore.tools import Decoder, Tool, Tools, as_tools, resolve_output
 from llmcore.tools.local import AnyTool
@@ -74,7 +74,7 @@ def request(prompt: Prompt | None = None, *, output: object = None, **options: U
 def resolve_request(prompt: Prompt | None, base: Request | None, options: Mapping[str, Any]) -> Asked:
     """Lay the options that are fields of a request over `base`, and add the prompt."""
     if not isinstance(base, Request | None):
-        raise InvalidRequestError(f"request must be a Request, not {type(base).__name__}", stage="options")
+        raise bad_argument(f"request must be a Request, not {type(base).__name__}")
     given = {name: value for name, value in options.items() if value is not None}
     tools = as_tools(given.pop("tools")) if "tools" in given else ()
     decoder = None
@@ -93,7 +93,7 @@ def resolve_request(prompt: Prompt | None, base: Request | None, options: Mappin
 
 def nonempty(request: Request) -> Request:
     if not request.messages:
-        raise InvalidRequestError("the conversation is empty: pass a prompt, messages or a request", stage="options")
+        raise bad_argument("the conversation is empty: pass a prompt, messages or a request")
     return request
 
 
@@ -103,7 +103,7 @@ def handlers_in(tools: Iterable[AnyTool]) -> dict[str, Tool]:
 
 def check_concurrency(limit: object) -> int:
     if type(limit) is not int or limit < 1:
-        raise InvalidRequestError(f"tool_concurrency must be a positive integer, not {limit!r}", stage="options")
+        raise bad_argument(f"tool_concurrency must be a positive integer, not {limit!r}")
     return limit
 
 
@@ -223,13 +223,13 @@ _MERGE_BY_KEY: dict[str, Any] = {
 def user_message(prompt: Prompt) -> Message:
     if isinstance(prompt, Message):
         if prompt.role != "user":
-            raise InvalidRequestError(f"prompt must be the user's message, not the {prompt.role}'s", stage="options")
+            raise bad_argument(f"prompt must be the user's message, not the {prompt.role}'s")
         return prompt
     try:
         message = Message.user(prompt)
     except ValueError as error:
         hint = "a file goes in a Media, a history goes in messages=, and a Request in request="
-        raise InvalidRequestError(f"prompt: {error}; {hint}", stage="options") from None
+        raise bad_argument(f"prompt: {error}; {hint}") from None
     if not any(isinstance(part, Media) or part.text.strip() for part in message.content):  # type: ignore[union-attr]
-        raise InvalidRequestError("prompt is empty", stage="options")
+        raise bad_argument("prompt is empty")
     return message

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from attrs import evolve
 
-from llmcore.errors import InvalidRequestError
+from llmcore.errors import bad_argument
 from llmcore.keywords import refuse_unknown
 
 from .transitions import with_sub_agents
@@ -49,7 +49,7 @@ def require(needed: Sequence[str], given: Iterable[str]) -> None:
     for name in Counter(needed) - Counter(given):
         problem = f"this run had {_HOW_TO_PASS.get(name, name)}, which a state cannot hold, and one is now missing"
         advice = f"pass it again, or drop it on purpose with state.without({_public(name)!r})"
-        raise InvalidRequestError(f"{problem}; {advice}", stage="options")
+        raise bad_argument(f"{problem}; {advice}")
 
 
 def _public(name: str) -> str:

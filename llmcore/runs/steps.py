@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, ClassVar, Literal, TypeAlias
 
 from attrs import field, frozen
 
-from llmcore.errors import InvalidRequestError, LLMError, checking_arguments
+from llmcore.errors import LLMError, bad_argument, checking_arguments
 from llmcore.values import (
     CallStatus,
     JSONObject,
@@ -228,8 +228,7 @@ def tool_outcome(call: ToolCall, given: ToolOutcome | ToolResult | ToolExecution
     elif isinstance(given, ToolExecution):
         given = ToolOutcome(given.result, given.duration, status=given.status, extra=given.extra)
     if given.result.id != call.id:
-        problem = f"the result answers the call {given.result.id!r:.80}, but the step is for {call.id!r:.80}"
-        raise InvalidRequestError(problem, stage="options")
+        raise bad_argument(f"the result answers the call {given.result.id!r:.80}, but the step is for {call.id!r:.80}")
     return given
 
 
@@ -242,7 +241,7 @@ def checked_input(definition: ToolDefinition | None, input: JSONObject) -> JSONO
         arguments: JSONObject = schema_decoder({"type": "object"})(to_plain(input))
         return schema_decoder(definition.input_schema)(arguments) if definition else arguments
     except DecodeError as error:
-        raise InvalidRequestError(f"input does not fit the tool: {error}", stage="options") from None
+        raise bad_argument(f"input does not fit the tool: {error}") from None
 
 
 def without_idle_patches(turn: TurnResult) -> TurnResult:

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias, assert_never
 import attrs
 from attrs import field, frozen
 
-from llmcore.errors import InvalidRequestError
+from llmcore.errors import bad_argument
 from llmcore.values import Progress, Spend
 from llmcore.values.fields import is_number
 from llmcore.values.usage import EXACT, Tally, tally_of
@@ -161,7 +161,7 @@ attrs.resolve_types(StopWhen)
 
 def _require(valid: bool, complaint: str) -> None:
     if not valid:
-        raise InvalidRequestError(f"stop_when: {complaint}", stage="options")
+        raise bad_argument(f"stop_when: {complaint}")
 
 
 def _combined(kind: Kind, conditions: tuple[StopCondition, ...]) -> StopWhen:
@@ -253,7 +253,7 @@ def require_functions(condition: StopWhen | None) -> None:
     """Refuse to go on without a limit that was lost in storage."""
     if lacks_a_function(condition):
         advice = "pass stop_when again, beside resume= or to state.replace"
-        raise InvalidRequestError(f"stop_when held a function, which is not stored; {advice}", stage="options")
+        raise bad_argument(f"stop_when held a function, which is not stored; {advice}")
 
 
 def _members(condition: StopWhen | None, through: Collection[Kind] = ("any", "all", "not_")) -> Iterator[StopWhen]:

@@ -10,7 +10,7 @@ import trio
 
 from llmcore.agents.agent import Agent, derived
 from llmcore.agents.resolving import resolve_state
-from llmcore.errors import ConflictError, InvalidRequestError, LLMError
+from llmcore.errors import ConflictError, LLMError, bad_argument
 from llmcore.journals.protocol import checked_journal
 from llmcore.journals.writer import Writer, claimed
 from llmcore.runs import RunState
@@ -110,15 +110,14 @@ class JournaledRun(Run):
 
     def _begin_journal(self) -> None:
         if self.state is _UNKNOWN:
-            raise InvalidRequestError("the journal is empty: pass a prompt to begin its first run", stage="options")
+            raise bad_argument("the journal is empty: pass a prompt to begin its first run")
         if self._options.get("resume") is None:
             self.state = with_prompt(self.state, self.state.messages[-1])
 
     def _begin_after(self, latest: RunState[Any]) -> None:
         *before, said = self.state.messages
         if (before and self._gives_history()) or said.role != "user":
-            problem = "the journal already has a history; pass only the user's new message, as the prompt"
-            raise InvalidRequestError(problem, stage="options")
+            raise bad_argument("the journal already has a history; pass only the user's new message, as the prompt")
         options = {**self._options, "messages": successor_history(latest)}
         agent, state = resolve_state(self._first, said, self._request, options)
         self._adopt(agent, attrs.evolve(with_prompt(succeeding(state, latest), said), revision=latest.revision))

@@ -8,7 +8,7 @@ import httpx
 import trio
 
 from llmcore.environment import RequestLimit, using
-from llmcore.errors import InvalidRequestError
+from llmcore.errors import bad_argument
 from llmcore.limits.budget import Budget
 
 
@@ -46,7 +46,7 @@ def provide(
     )
     for name, value, kind, expected in arguments:
         if value is not None and not isinstance(value, kind):
-            raise InvalidRequestError(f"{name} must be {expected}, not {value!r:.80}", stage="options")
+            raise bad_argument(f"{name} must be {expected}, not {value!r:.80}")
     given: dict[str, Any] = {name: value for name, value, *_ in arguments if value is not None}
     if "request_limiter" in given:
         given["request_limit"] = RequestLimit(given.pop("request_limiter"))

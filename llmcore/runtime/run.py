@@ -13,7 +13,7 @@ from llmcore.agents.binding import output_for
 from llmcore.agents.resolving import check_run, check_services
 from llmcore.agents.team import agent_under, in_charge
 from llmcore.environment import current_environment
-from llmcore.errors import InvalidRequestError, LLMError, ToolExecutionError
+from llmcore.errors import LLMError, ToolExecutionError, bad_argument
 from llmcore.limits.meter import never_used_up, running_meters
 from llmcore.runs import ApproveStep, AskModelStep, CallToolStep, RunState, Step, ToolOutcome, driving
 from llmcore.runs.sub_agents import WHY_SHORT
@@ -59,7 +59,7 @@ class Run(Work):
         check_services(self.agent, current_environment().services)
         if len(meters := running_meters()) >= MAX_DEPTH:
             problem = f"runs are nested more than {MAX_DEPTH} deep; does a tool start a run that calls it again?"
-            raise InvalidRequestError(problem, stage="options")
+            raise bad_argument(problem)
         if meters:
             meters[-1].stopped_short.pop(_last_calls(self.state), None)
         self._telemetry = telemetry_for(current_environment())
@@ -294,7 +294,7 @@ class Run(Work):
             if self._announcer.never_started(asked):
                 return None
         problem = "call must be one that has not started: decide at its turn-finish event, or later on the run's state"
-        raise InvalidRequestError(problem, stage="options")
+        raise bad_argument(problem)
 
     def result(self) -> Any:
         return self.final

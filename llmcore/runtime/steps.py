@@ -11,7 +11,7 @@ from llmcore.agents.resolving import as_state, resolve_step
 from llmcore.agents.steering import BetweenTurns, Switch
 from llmcore.agents.team import agent_for
 from llmcore.environment import current_environment
-from llmcore.errors import InvalidRequestError, LLMError
+from llmcore.errors import LLMError, bad_argument
 from llmcore.provider import Model
 from llmcore.runs import AgentOutcome, AskModelStep, CallToolStep, RunState, Step, ToolOutcome, TurnOutcome
 from llmcore.runs.driving import with_policies
@@ -66,7 +66,7 @@ async def perform(
     """
     agent = resolve_step(model, {**options, "tools": tools, "output": output})
     if not (on_event is None or callable(on_event)):
-        raise InvalidRequestError(f"on_event takes a function, not {on_event!r:.80}", stage="options")
+        raise bad_argument(f"on_event takes a function, not {on_event!r:.80}")
     environment = current_environment()
     if isinstance(step, AskModelStep):
         stream = StepStream(_AskModel(*bound_ask(agent_for(agent, step), step)))
@@ -74,7 +74,7 @@ async def perform(
         stream = StepStream(_CallTool(agent_for(agent, step), step))
     else:
         advice = "an approve step is settled by state.approve, state.refuse or state.advance"
-        raise InvalidRequestError(f"cannot perform {step!r:.80}; {advice}", stage="options")
+        raise bad_argument(f"cannot perform {step!r:.80}; {advice}")
     async with stream:
         if on_event:
             async for event in stream:

@@ -9,7 +9,7 @@ import attrs
 from typing_extensions import TypeForm, TypeVar
 
 from llmcore.agents.resolving import resolve_turn
-from llmcore.errors import InvalidRequestError, LLMError, UnsupportedCapabilityError, checking_arguments
+from llmcore.errors import LLMError, UnsupportedCapabilityError, bad_argument, checking_arguments
 from llmcore.preparing.http import endpoint
 from llmcore.preparing.pipeline import Outbound, addressed, drafted, sealed
 from llmcore.provider import Model
@@ -93,7 +93,7 @@ def _content(body: object) -> bytes:
         if isinstance(body, dict | list):
             body = json.dumps(body)
     if not isinstance(body, str | bytes | bytearray) or not body.strip():
-        raise InvalidRequestError(f"body must be an answer, as text, bytes or JSON, not {body!r:.80}", stage="options")
+        raise bad_argument(f"body must be an answer, as text, bytes or JSON, not {body!r:.80}")
     return body.encode(errors="backslashreplace") if isinstance(body, str) else bytes(body)
 
 

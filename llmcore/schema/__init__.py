@@ -10,7 +10,7 @@ from typing import Any, TypeVar, cast, get_args, get_origin
 
 from typing_extensions import TypeForm
 
-from llmcore.errors import InvalidRequestError
+from llmcore.errors import bad_argument
 from llmcore.values import JSON
 from llmcore.values.strict_json import parse_json
 
@@ -141,9 +141,8 @@ def _split(hint: Any) -> tuple[type | None, Any]:
     try:
         return _split_hashable(hint)
     except TypeError:
-        raise InvalidRequestError(
-            f"type must be a value or error class, a union of tagged ones, or a list of either, not {hint!r:.200}",
-            stage="options",
+        raise bad_argument(
+            f"type must be a value or error class, a union of tagged ones, or a list of either, not {hint!r:.200}"
         ) from None
 
 

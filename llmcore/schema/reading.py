@@ -13,7 +13,7 @@ import cattrs
 from cattrs.errors import AttributeValidationNote, ForbiddenExtraKeysError
 from cattrs.gen import make_dict_structure_fn_from_attrs
 
-from llmcore.errors import InvalidRequestError
+from llmcore.errors import InvalidRequestError, bad_argument
 from llmcore.values import JSON, ToolResult
 
 from .layouts import (
@@ -53,7 +53,7 @@ class FormatError(ValueError):
 
     def refusal(self, action: str) -> InvalidRequestError:
         path = "".join(f".{step:.80}" if str(step).isidentifier() else f"[{step!r:.80}]" for step in self.path)
-        return InvalidRequestError(f"cannot {action} ${path:.400}: {self}", stage="options")
+        return bad_argument(f"cannot {action} ${path:.400}: {self}")
 
 
 def mismatch(expected: str, data: object, *path: str | int) -> FormatError:

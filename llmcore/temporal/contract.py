@@ -8,7 +8,7 @@ from attrs import frozen
 from temporalio.exceptions import ActivityError, ApplicationError
 
 from llmcore import schema
-from llmcore.errors import InvalidRequestError, LLMError
+from llmcore.errors import LLMError, bad_argument
 from llmcore.runs import RunState, StopWhen
 from llmcore.values import RunEvent, RunFinishEvent
 
@@ -58,17 +58,13 @@ class StepEvent:
                 event = schema.decode(fields.pop("event"), cast(Any, RunEvent))
             return cls(**fields, event=event)
         except (ValueError, TypeError, KeyError, RuntimeError) as error:
-            raise invalid(f"this is not what StepEvent.dumps writes: {error!r}") from None
-
-
-def invalid(problem: str) -> InvalidRequestError:
-    return InvalidRequestError(problem, stage="options")
+            raise bad_argument(f"this is not what StepEvent.dumps writes: {error!r}") from None
 
 
 def refuse_functions(condition: StopWhen | None) -> None:
     if condition and condition.kind == "function":
         advice = "use StopWhen's own conditions, or a between_turns on the worker"
-        raise invalid(f"a function in stop_when cannot go through Temporal; {advice}")
+        raise bad_argument(f"a function in stop_when cannot go through Temporal; {advice}")
     for member in condition.conditions if condition else ():
         refuse_functions(member)
 

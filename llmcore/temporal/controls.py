@@ -14,13 +14,13 @@ from temporalio.worker import (
     WorkflowOutboundInterceptor,
 )
 
-from llmcore.errors import LLMError, checking_arguments
+from llmcore.errors import LLMError, bad_argument, checking_arguments
 from llmcore.runs import ApproveStep, AskModelStep, CallToolStep, RunState, Step, StopWhen
 from llmcore.runs.driving import extended_as_before_0_3
 from llmcore.runs.words import DEFAULT_REFUSAL
 from llmcore.values import JSONObject, Request, ToolResult
 
-from .contract import ADVANCE, ANSWER, APPROVE, EXTEND, REFUSE, REPLACE, SEND, STATE, STEPS, as_failure, invalid
+from .contract import ADVANCE, ANSWER, APPROVE, EXTEND, REFUSE, REPLACE, SEND, STATE, STEPS, as_failure
 
 State: TypeAlias = RunState[Any]
 Edit: TypeAlias = Callable[[State], State]
@@ -66,7 +66,9 @@ class Controls:
     @staticmethod
     def check_is_free() -> None:
         if workflow.get_signal_handler(APPROVE):
-            raise invalid("this workflow is already driving a run; drive another at the same time in a child workflow")
+            raise bad_argument(
+                "this workflow is already driving a run; drive another at the same time in a child workflow"
+            )
 
     @contextmanager
     def listening(self) -> Iterator[None]:
@@ -87,7 +89,7 @@ class Controls:
     def _listen(self, name: str) -> None:
         def edited(state: State, arguments: Sequence[Any]) -> State:
             if self._over:
-                raise invalid("the run is over; for a workflow that takes one message after another, use converse")
+                raise bad_argument("the run is over; for a workflow that takes one message after another, use converse")
             with checking_arguments():
                 edit = extended_as_before_0_3 if name == EXTEND and self.is_before_0_3 else _EDITS[name]
                 return edit(state, *arguments)
@@ -118,7 +120,7 @@ def refuse_messages() -> None:
     """For a workflow that holds no conversation, whose senders would otherwise wait for ever."""
 
     def refuse(*arguments: Any) -> NoReturn:
-        raise as_failure(invalid("this workflow holds no conversation; send and answer need it to call converse"))
+        raise as_failure(bad_argument("this workflow holds no conversation; send and answer need it to call converse"))
 
     for name in (SEND, ANSWER):
         workflow.set_update_handler(name, refuse, validator=refuse)
@@ -177,7 +179,7 @@ def _waiting(state: State, key: str) -> ApproveStep:
     for step in state.steps:
         if isinstance(step, ApproveStep) and step.key == key:
             return step
-    raise invalid(f"no step {key!r:.200} is waiting; it may have been settled already")
+    raise bad_argument(f"no step {key!r:.200} is waiting; it may have been settled already")
 
 
 def _without_history(step: Step) -> Step:

@@ -10,12 +10,12 @@ from temporalio import workflow
 from temporalio.exceptions import ActivityError
 from temporalio.workflow import ActivityConfig
 
-from llmcore.errors import ConflictError, LLMError
+from llmcore.errors import ConflictError, LLMError, bad_argument
 from llmcore.runs import RunState, StopWhen
 from llmcore.runs.driving import abandoned, successor_history
 from llmcore.values import Request
 
-from .contract import ANSWER, SEND, START, as_failure, details_of, in_words, invalid
+from .contract import ANSWER, SEND, START, as_failure, details_of, in_words
 from .controls import Controls, State, finishing, refuse_messages, rejecting
 from .driver import ContinueAsNew, Driver, named, packed, received, unpacked
 from .scheduling import Configs, checked_configs, execute
@@ -170,7 +170,7 @@ class _Conversation:
         self._is_over = True
         refuse_messages()
         for sent in self._inbox:
-            sent.answer.set_result(invalid(_OVER))
+            sent.answer.set_result(bad_argument(_OVER))
 
     def _check_room(self) -> None:
         """The client asks again. A long history takes no more, so that a moment comes to continue as new.
@@ -189,7 +189,7 @@ class _Conversation:
 
     def _check_message(self, request: object) -> None:
         if not (isinstance(request, Request) and request.id and request.messages):
-            raise invalid(f"{SEND} is private; use RunHandle.send")
+            raise bad_argument(f"{SEND} is private; use RunHandle.send")
         if request.id in self._ids[:-1]:
             raise ConflictError(f"the message {request.id!r:.200} has had its run, and later ones have followed")
 
@@ -209,10 +209,10 @@ class _Conversation:
 
     async def _rested(self) -> State:
         if not self._ids:
-            raise invalid("the conversation has had no message yet")
+            raise bad_argument("the conversation has had no message yet")
         await workflow.wait_condition(lambda: self._is_at_rest() or self._is_over)
         if self._is_over or self._at_rest is None:
-            raise invalid(_OVER)
+            raise bad_argument(_OVER)
         return self._at_rest
 
     @contextmanager

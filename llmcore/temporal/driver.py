@@ -14,7 +14,7 @@ from temporalio import exceptions, workflow
 from temporalio.exceptions import ActivityError, is_cancelled_exception
 from temporalio.workflow import ActivityConfig, ActivityHandle
 
-from llmcore.errors import DeadlineExceededError, HookError, LLMError, ToolExecutionError
+from llmcore.errors import DeadlineExceededError, HookError, LLMError, ToolExecutionError, bad_argument
 from llmcore.runs import AskModelStep, CallToolStep, RunState, ToolOutcome
 from llmcore.runs.driving import abandoned, is_between_turns, next_move, progress_of, resumed, with_choice, with_request
 from llmcore.runs.receipts import spend_in
@@ -22,7 +22,7 @@ from llmcore.runs.words import interrupted
 from llmcore.values import JSON, GenerateResult, Request, RunEvent
 from llmcore.values.results import OutputT
 
-from .contract import PERFORM, PUBLISH, STEER, UNSTEERED, details_of, in_words, invalid, refuse_functions
+from .contract import PERFORM, PUBLISH, STEER, UNSTEERED, details_of, in_words, refuse_functions
 from .controls import Controls, State, finishing, refuse_messages
 from .news import WorkflowNews
 from .scheduling import Configs, checked_configs, execute, start
@@ -79,7 +79,9 @@ async def drive(
 def received(state: State) -> tuple[State, bool]:
     """A workflow's argument as the run had it, and whether it comes from a continue-as-new in mid-run."""
     if not isinstance(state, RunState):
-        raise invalid(f"state must be a RunState, not a {type(state).__name__}; is the LLMCorePlugin on the client?")
+        raise bad_argument(
+            f"state must be a RunState, not a {type(state).__name__}; is the LLMCorePlugin on the client?"
+        )
     refuse_functions(state.stop_when)
     state, model = unpacked(state, _MODEL)
     state, has_started = unpacked(with_model_named(state, model), _CONTINUED)

@@ -17,7 +17,14 @@ from temporalio.client import (
 from temporalio.exceptions import TemporalError
 from temporalio.service import RPCError, RPCStatusCode
 
-from llmcore.errors import AuthenticationError, ConflictError, InvalidRequestError, LLMError, TransportError
+from llmcore.errors import (
+    AuthenticationError,
+    ConflictError,
+    InvalidRequestError,
+    LLMError,
+    TransportError,
+    bad_argument,
+)
 from llmcore.keywords import refuse_unknown
 from llmcore.runs import RunState, Step, StopWhen
 from llmcore.runs.request_options import START_OPTIONS, Prompt, StartOptions, resolve_request, user_message
@@ -36,7 +43,6 @@ from .contract import (
     STATE,
     STEPS,
     details_of,
-    invalid,
     refuse_functions,
 )
 
@@ -101,7 +107,7 @@ class RunHandle:
         with self._typed_errors():
             state: RunState[Any] | None = await self.workflow.query(STATE)
         if state is None:
-            raise invalid(f"the workflow {self.workflow.id!r} has not begun a run")
+            raise bad_argument(f"the workflow {self.workflow.id!r} has not begun a run")
         return state
 
     async def approve(self, step: Step | str, *, input: JSONObject | None = None) -> None:
@@ -151,9 +157,9 @@ class RunHandle:
         except WorkflowUpdateFailedError as failure:
             if details := details_of(failure):
                 raise details[0] from None
-            raise invalid(f"{about} did not take the change: {failure.cause}") from failure
+            raise bad_argument(f"{about} did not take the change: {failure.cause}") from failure
         except (WorkflowQueryFailedError, WorkflowQueryRejectedError) as failure:
-            raise invalid(f"{about} did not answer: {failure}") from failure
+            raise bad_argument(f"{about} did not answer: {failure}") from failure
         except WorkflowUpdateRPCTimeoutOrCancelledError as failure:
             if isinstance(failure.__cause__, asyncio.CancelledError):
                 raise failure.__cause__ from None
@@ -166,7 +172,7 @@ class RunHandle:
             raise TransportError(f"the data of {about} did not get through: {failure}; {advice}") from failure
         except (TypeError, ValueError) as failure:
             advice = "pass only JSON data and llmcore's values, from a client with the LLMCorePlugin"
-            raise invalid(f"{failure}; {advice}") from failure
+            raise bad_argument(f"{failure}; {advice}") from failure
 
 
 def _is_busy(error: LLMError) -> bool:
@@ -188,5 +194,5 @@ def _as_arguments(given: Mapping[str, Any]) -> tuple[Request, StopWhen | None, i
 
 def _key(step: Step | str) -> str:
     if not isinstance(key := getattr(step, "key", step), str):
-        raise invalid(f"step must be one of the run's steps or its key, not {step!r:.80}")
+        raise bad_argument(f"step must be one of the run's steps or its key, not {step!r:.80}")
     return key

@@ -12,7 +12,7 @@ from temporalio.api.common.v1 import Payload
 from temporalio.converter import CompositePayloadConverter, EncodingPayloadConverter, PayloadConverter
 
 from llmcore import schema
-from llmcore.errors import InvalidRequestError
+from llmcore.errors import bad_argument
 from llmcore.schema.layouts import LAYOUTS, TAGS, VERSION
 from llmcore.schema.writing import stored_class, write
 from llmcore.values import JSON, Part, ToolDefinition
@@ -73,7 +73,7 @@ def with_values(base: type[PayloadConverter]) -> type[PayloadConverter]:
     """A converter that takes llmcore's values, and leaves all others to `base`."""
     if not issubclass(base, CompositePayloadConverter):
         problem = f"the client's payload converter must be a CompositePayloadConverter, which {base.__name__} is not"
-        raise InvalidRequestError(problem, stage="options")
+        raise bad_argument(problem)
 
     class WithValues(base):  # type: ignore[valid-type, misc]
         def __init__(self) -> None:
@@ -85,7 +85,7 @@ def with_values(base: type[PayloadConverter]) -> type[PayloadConverter]:
 
 def _class(name: str) -> Any:
     if name not in _CLASSES:
-        raise InvalidRequestError(f"cannot load a {name!r:.80}, which this llmcore lacks; upgrade", stage="options")
+        raise bad_argument(f"cannot load a {name!r:.80}, which this llmcore lacks; upgrade")
     return _CLASSES[name]
 
 

@@ -9,7 +9,7 @@ from temporalio.plugin import SimplePlugin
 from temporalio.worker import WorkflowRunner
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 
-from llmcore.errors import InvalidRequestError, LLMError
+from llmcore.errors import LLMError, bad_argument
 
 from .controls import EarlyUpdates
 from .payloads import with_values
@@ -34,7 +34,7 @@ class LLMCorePlugin(SimplePlugin):
     def __init__(self, store: Store | str | os.PathLike[str] = "llmcore-store") -> None:
         if not isinstance(store, Store | str | os.PathLike):
             problem = f"store must be a folder's path, or have the methods put and get; not a {type(store).__name__}"
-            raise InvalidRequestError(problem, stage="options")
+            raise bad_argument(problem)
         driver = BlobDriver(store if isinstance(store, Store) else FolderStore(store))
 
         def converter(given: DataConverter | None) -> DataConverter:

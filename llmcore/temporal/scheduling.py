@@ -12,9 +12,8 @@ from temporalio.common import Priority, RetryPolicy
 from temporalio.exceptions import ActivityError, is_cancelled_exception
 from temporalio.workflow import ActivityCancellationType, ActivityConfig, ActivityHandle, VersioningIntent
 
+from llmcore.errors import bad_argument
 from llmcore.keywords import refuse_unknown
-
-from .contract import invalid
 
 _DEFAULTS = ActivityConfig(
     start_to_close_timeout=timedelta(minutes=30),
@@ -62,16 +61,16 @@ async def execute(name: str, config: ActivityConfig, summary: str, *arguments: o
 
 def _checked(argument: str, given: object) -> ActivityConfig:
     if not isinstance(given, Mapping | None):
-        raise invalid(f"{argument} must be a mapping of Temporal's activity options, not {given!r:.80}")
+        raise bad_argument(f"{argument} must be a mapping of Temporal's activity options, not {given!r:.80}")
     config: dict[str, Any] = {**_DEFAULTS, **(given or {})}
     refuse_unknown(f"{argument} option", config, ActivityConfig.__annotations__)
     for name, value in config.items():
         try:
             config[name] = _option(name, value)
         except (TypeError, ValueError, AttributeError, OverflowError) as error:
-            raise invalid(f"{argument}[{name!r}] cannot be {value!r:.200}: {error}") from None
+            raise bad_argument(f"{argument}[{name!r}] cannot be {value!r:.200}: {error}") from None
     if not (config["start_to_close_timeout"] or config.get("schedule_to_close_timeout")):
-        raise invalid(f"{argument} needs a start_to_close_timeout or a schedule_to_close_timeout")
+        raise bad_argument(f"{argument} needs a start_to_close_timeout or a schedule_to_close_timeout")
     return cast(ActivityConfig, config)
 
 

@@ -9,7 +9,7 @@ from llmcore.agents.agent import Agent, derived, with_call_options
 from llmcore.agents.resolving import resolve_step
 from llmcore.agents.steering import Switch
 from llmcore.agents.team import in_charge, sub_agents
-from llmcore.errors import HookError, InvalidRequestError, LLMError
+from llmcore.errors import HookError, InvalidRequestError, LLMError, bad_argument
 from llmcore.limits.retry import Retry
 from llmcore.provider import Model
 from llmcore.runs import RunState
@@ -19,7 +19,7 @@ from llmcore.runs.stop import as_stop_when
 from llmcore.tools import as_tools
 from llmcore.values import JSONObject, Request
 
-from .contract import invalid, refuse_functions
+from .contract import refuse_functions
 
 AgentFor: TypeAlias = Callable[[str, JSONObject], Agent[Any] | Model | Awaitable[Agent[Any] | Model]]
 """`(run_id, metadata)`, sync or async."""
@@ -32,7 +32,7 @@ class Staff:
         if not isinstance(models, Mapping) or not all(
             type(k) is str and isinstance(v, Model) for k, v in models.items()
         ):
-            raise invalid("models must be a mapping of names to models")
+            raise bad_argument("models must be a mapping of names to models")
         self._models: Mapping[str, Model] = dict(models)
         self._options = options
         self._source = given if callable(given) else self._equipped(given)

@@ -13,7 +13,7 @@ from llmcore.agents.agent import Agent, safeguards_of
 from llmcore.agents.call_options import STEP_OPTIONS, StepOptions, check_names
 from llmcore.agents.steering import BetweenTurns
 from llmcore.agents.team import in_charge
-from llmcore.errors import BudgetExceededError, LLMError, ToolExecutionError
+from llmcore.errors import BudgetExceededError, LLMError, ToolExecutionError, bad_argument
 from llmcore.provider import Model
 from llmcore.runs import AgentOutcome, AskModelStep, CallToolStep, RunState, StopWhen, ToolOutcome, TurnOutcome
 from llmcore.runs.driving import in_charge_of, with_choice, with_policies
@@ -24,7 +24,7 @@ from llmcore.values import Message, Progress, Request, RestartEvent, RunEvent, R
 from llmcore.values.usage import sum_spends
 
 from .attempts import Attempt, attempting
-from .contract import PERFORM, PUBLISH, START, STEER, UNSTEERED, StepEvent, as_failure, invalid, refuse_functions
+from .contract import PERFORM, PUBLISH, START, STEER, UNSTEERED, StepEvent, as_failure, refuse_functions
 from .driver import with_model_named
 from .handle import RunHandle
 from .staff import AgentFor, Staff
@@ -59,7 +59,7 @@ def activities(
         ToolBindingError: A function cannot be made into a tool.
     """
     if not (on_event is None or callable(on_event)):
-        raise invalid(f"on_event takes a function, not {on_event!r:.80}")
+        raise bad_argument(f"on_event takes a function, not {on_event!r:.80}")
     given = {**options, "tools": tools, "output": output, "between_turns": between_turns}
     worker = _Activities(Staff(model, {} if models is None else models, given), on_event)
     check_names(options, STEP_OPTIONS)

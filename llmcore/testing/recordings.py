@@ -16,7 +16,7 @@ from typing import Literal, NotRequired, TypedDict
 
 import httpx
 
-from llmcore.errors import InvalidRequestError
+from llmcore.errors import bad_argument
 from llmcore.net.taps import Tap, tapping
 from llmcore.preparing.pipeline import Outbound
 from llmcore.provider import ShapeError, checker
@@ -93,7 +93,7 @@ def replay(path: str | os.PathLike[str]) -> AbstractContextManager[None]:
         return tapping(_Player(path, content["exchanges"]))
     except (OSError, ValueError, ShapeError) as error:
         problem = f"{os.fspath(path)} cannot be replayed: {error}; make it with llmcore.testing.record"
-        raise InvalidRequestError(problem, stage="options") from error
+        raise bad_argument(problem) from error
 
 
 class _Unscripted(Tap):

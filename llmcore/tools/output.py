@@ -9,7 +9,7 @@ from typing import Any, Generic, get_origin, overload
 from attrs import evolve, frozen
 from typing_extensions import TypeForm, TypeVar
 
-from llmcore.errors import InvalidRequestError
+from llmcore.errors import bad_argument
 from llmcore.values import JSON, JSONObject, OutputSchema, OutputStrategy
 
 from .compiler import compiled
@@ -28,7 +28,7 @@ def _checking_output() -> Iterator[None]:
     try:
         yield
     except (ValueError, RecursionError) as error:
-        raise InvalidRequestError(f"output: {error}", stage="options") from None
+        raise bad_argument(f"output: {error}") from None
 
 
 @frozen(init=False)
