@@ -15,25 +15,22 @@ import functools
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractContextManager
 from types import TracebackType
-from typing import Any, Generic, Self, Unpack, cast, overload
+from typing import Any, Generic, ParamSpec, Self, cast
 
 import trio
-from typing_extensions import TypeForm, TypeVar
+from typing_extensions import TypeVar
 
+from llmcore._facade.views import viewed
 from llmcore.environment import using
-from llmcore.runs.request_options import Prompt
+from llmcore.runtime import streams
 
 from ._facade import Bell, Job, RunView, StreamView, background
 from ._facade.outlast import outlast
-from .agents.agent import Agent
-from .agents.call_options import CallOptions, RunOptions
 from .journals import api as journals
-from .provider import Model
 from .runtime import api, counting, steps
 from .runtime.calls import outside_runs
 from .runtime.streams import Texts
-from .tools import Output
-from .values import GenerateResult, JSONObject, OutputSchema, Request, RunEvent, TurnEvent, TurnResult
+from .values import GenerateResult, RunEvent, TurnEvent, TurnResult
 from .values.results import OutputT
 
 __all__ = [
@@ -57,6 +54,7 @@ T = TypeVar("T", default=Any)
 EventT = TypeVar("EventT")
 ResultT = TypeVar("ResultT", covariant=True)
 EntryPoint = TypeVar("EntryPoint", bound=Callable[..., Awaitable[Any]])
+P = ParamSpec("P")
 
 
 def _next_ring(bell: Bell, is_ready: Callable[[], bool]) -> asyncio.Future[None]:
@@ -219,13 +217,37 @@ class _Stream(StreamView[ResultT], Generic[EventT, ResultT]):
 
 
 class TurnStream(_Stream[TurnEvent, TurnResult[OutputT]], Generic[OutputT]):
-    """The events of one turn, from `stream_turn`. Leaving its `async with` block closes the connection."""
+    """`llmcore.stream_turn` for asyncio, with the same arguments, events and errors.
+
+    Leaving the `async with` block, or cancelling the task, closes the connection. An `asyncio.timeout` around only one
+    iteration loses nothing.
+
+    Do not `yield` inside the block: a dropped generator leaves the call running until it is collected. Read such a
+    generator inside `contextlib.aclosing`.
+    """
 
 
 class RunStream(_Stream[RunEvent, GenerateResult[OutputT]], RunView[GenerateResult[OutputT]], Generic[OutputT]):
-    """The events of a run, from `stream`. Leaving its block closes the connection and cancels the tools."""
+    """`llmcore.stream` for asyncio, with the same arguments, events and errors: `async with stream(...) as run`.
+
+    Leaving the block, or cancelling the task, closes the connection, cancels the tools and waits for them. An
+    `asyncio.timeout` around only one iteration loses nothing, and the run goes on.
+
+    Do not `yield` inside the block: a dropped generator leaves the call running until it is collected. Read such a
+    generator inside `contextlib.aclosing`, or in a web app use `llmcore.interop.StreamResponse`.
+    """
 
 
+def _as_run(function: Callable[P, streams.RunStream[T]]) -> Callable[P, RunStream[T]]:
+    return viewed(function, RunStream)
+
+
+def _as_turn(function: Callable[P, streams.TurnStream[T]]) -> Callable[P, TurnStream[T]]:
+    return viewed(function, TurnStream)
+
+
+stream = _as_run(api.stream)
+stream_turn = _as_turn(api.stream_turn)
 generate = _mirrored(api.generate)
 generate_turn = _mirrored(api.generate_turn)
 prepare = _mirrored(api.prepare)
@@ -236,71 +258,3 @@ run_tools = _mirrored(outside_runs.run_tools)
 load = _mirrored(journals.load)
 save = _mirrored(journals.save)
 transcript = _mirrored(journals.transcript)
-
-
-@overload
-def stream(
-    model: Agent[T],
-    prompt: Prompt | None = None,
-    *,
-    request: Request | None = None,
-    output: None = None,
-    **options: Unpack[RunOptions],
-) -> RunStream[T]: ...
-@overload
-def stream(
-    model: Model | Agent[Any],
-    prompt: Prompt | None = None,
-    *,
-    request: Request | None = None,
-    output: Output[T] | JSONObject | OutputSchema | None = None,
-    **options: Unpack[RunOptions],
-) -> RunStream[T]: ...
-@overload
-def stream(
-    model: Model | Agent[Any],
-    prompt: Prompt | None = None,
-    *,
-    request: Request | None = None,
-    output: TypeForm[T],
-    **options: Unpack[RunOptions],
-) -> RunStream[T]: ...
-def stream(model: Model | Agent[Any], prompt: Prompt | None = None, **options: Any) -> RunStream[Any]:
-    """`llmcore.stream` for asyncio, with the same arguments, events and errors: `async with stream(...) as run`.
-
-    Cancelling the task closes the connection, cancels the tools and waits for them. An `asyncio.timeout` around only
-    one iteration loses nothing, and the run goes on.
-
-    Do not `yield` inside the block: a dropped generator leaves the call running until it is collected. Read such a
-    generator inside `contextlib.aclosing`, or in a web app use `llmcore.interop.StreamResponse`.
-    """
-    return RunStream(api.stream(model, prompt, **options))
-
-
-@overload
-def stream_turn(
-    model: Model | Agent[Any],
-    prompt: Prompt | None = None,
-    *,
-    request: Request | None = None,
-    output: Output[T] | JSONObject | OutputSchema | None = None,
-    **options: Unpack[CallOptions],
-) -> TurnStream[T]: ...
-@overload
-def stream_turn(
-    model: Model | Agent[Any],
-    prompt: Prompt | None = None,
-    *,
-    request: Request | None = None,
-    output: TypeForm[T],
-    **options: Unpack[CallOptions],
-) -> TurnStream[T]: ...
-def stream_turn(model: Model | Agent[Any], prompt: Prompt | None = None, **options: Any) -> TurnStream[Any]:
-    """`llmcore.stream_turn` for asyncio, with the same arguments, events and errors.
-
-    Cancelling the task closes the connection. An `asyncio.timeout` around only one iteration loses nothing.
-
-    Do not `yield` inside the block: a dropped generator leaves the call running until it is collected. Read such a
-    generator inside `contextlib.aclosing`.
-    """
-    return TurnStream(api.stream_turn(model, prompt, **options))

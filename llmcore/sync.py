@@ -13,24 +13,21 @@ import functools
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
 from types import TracebackType
-from typing import Any, Generic, ParamSpec, Self, Unpack, overload
+from typing import Any, Generic, ParamSpec, Self
 
 import trio
-from typing_extensions import TypeForm, TypeVar
+from typing_extensions import TypeVar
 
+from llmcore._facade.views import viewed
 from llmcore.environment import using
-from llmcore.runs.request_options import Prompt
+from llmcore.runtime import streams
 
 from ._facade import Job, RunView, StreamView
-from .agents.agent import Agent
-from .agents.call_options import CallOptions, RunOptions
 from .journals import api as journals
-from .provider import Model
 from .runtime import api, counting, steps
 from .runtime.calls import outside_runs
 from .runtime.streams import TextPicker
-from .tools import Output
-from .values import GenerateResult, JSONObject, OutputSchema, Request, RunEvent, TurnEvent, TurnResult
+from .values import GenerateResult, RunEvent, TurnEvent, TurnResult
 from .values.results import OutputT
 
 __all__ = [
@@ -150,131 +147,6 @@ class _Stream(StreamView[ResultT], Generic[EventT, ResultT]):
 
 
 class TurnStream(_Stream[TurnEvent, TurnResult[OutputT]], Generic[OutputT]):
-    """The events of one turn, from `stream_turn`. Leaving its `with` block closes the connection."""
-
-
-class RunStream(_Stream[RunEvent, GenerateResult[OutputT]], RunView[GenerateResult[OutputT]], Generic[OutputT]):
-    """The events of a run, from `stream`. Leaving its `with` block closes the connection and cancels the tools."""
-
-
-@overload
-def generate(
-    model: Agent[T],
-    prompt: Prompt | None = None,
-    *,
-    request: Request | None = None,
-    output: None = None,
-    **options: Unpack[RunOptions],
-) -> GenerateResult[T]: ...
-@overload
-def generate(
-    model: Model | Agent[Any],
-    prompt: Prompt | None = None,
-    *,
-    request: Request | None = None,
-    output: Output[T] | JSONObject | OutputSchema | None = None,
-    **options: Unpack[RunOptions],
-) -> GenerateResult[T]: ...
-@overload
-def generate(
-    model: Model | Agent[Any],
-    prompt: Prompt | None = None,
-    *,
-    request: Request | None = None,
-    output: TypeForm[T],
-    **options: Unpack[RunOptions],
-) -> GenerateResult[T]: ...
-def generate(model: Model | Agent[Any], prompt: Prompt | None = None, **options: Any) -> GenerateResult[Any]:
-    """`llmcore.generate` for blocking code, with the same arguments, result and errors.
-
-    Ctrl-C closes the connection, cancels the tools and waits for them before it is raised. A second one stops the wait.
-    """
-    return _generate(model, prompt, **options)
-
-
-@overload
-def stream(
-    model: Agent[T],
-    prompt: Prompt | None = None,
-    *,
-    request: Request | None = None,
-    output: None = None,
-    **options: Unpack[RunOptions],
-) -> RunStream[T]: ...
-@overload
-def stream(
-    model: Model | Agent[Any],
-    prompt: Prompt | None = None,
-    *,
-    request: Request | None = None,
-    output: Output[T] | JSONObject | OutputSchema | None = None,
-    **options: Unpack[RunOptions],
-) -> RunStream[T]: ...
-@overload
-def stream(
-    model: Model | Agent[Any],
-    prompt: Prompt | None = None,
-    *,
-    request: Request | None = None,
-    output: TypeForm[T],
-    **options: Unpack[RunOptions],
-) -> RunStream[T]: ...
-def stream(model: Model | Agent[Any], prompt: Prompt | None = None, **options: Any) -> RunStream[Any]:
-    """`llmcore.stream` for blocking code, with the same arguments, events and errors: `with stream(...) as run`.
-
-    Leaving the block early, by `break`, an exception or Ctrl-C, closes the connection and cancels the tools.
-
-    Do not `yield` inside the block: a dropped generator leaves the call running until it is collected. Read such a
-    generator inside `contextlib.closing`.
-    """
-    return RunStream(api.stream(model, prompt, **options))
-
-
-@overload
-def generate_turn(
-    model: Model | Agent[Any],
-    prompt: Prompt | None = None,
-    *,
-    request: Request | None = None,
-    output: Output[T] | JSONObject | OutputSchema | None = None,
-    **options: Unpack[CallOptions],
-) -> TurnResult[T]: ...
-@overload
-def generate_turn(
-    model: Model | Agent[Any],
-    prompt: Prompt | None = None,
-    *,
-    request: Request | None = None,
-    output: TypeForm[T],
-    **options: Unpack[CallOptions],
-) -> TurnResult[T]: ...
-def generate_turn(model: Model | Agent[Any], prompt: Prompt | None = None, **options: Any) -> TurnResult[Any]:
-    """`llmcore.generate_turn` for blocking code, with the same arguments, result and errors.
-
-    Ctrl-C closes the connection before it is raised.
-    """
-    return _generate_turn(model, prompt, **options)
-
-
-@overload
-def stream_turn(
-    model: Model | Agent[Any],
-    prompt: Prompt | None = None,
-    *,
-    request: Request | None = None,
-    output: Output[T] | JSONObject | OutputSchema | None = None,
-    **options: Unpack[CallOptions],
-) -> TurnStream[T]: ...
-@overload
-def stream_turn(
-    model: Model | Agent[Any],
-    prompt: Prompt | None = None,
-    *,
-    request: Request | None = None,
-    output: TypeForm[T],
-    **options: Unpack[CallOptions],
-) -> TurnStream[T]: ...
-def stream_turn(model: Model | Agent[Any], prompt: Prompt | None = None, **options: Any) -> TurnStream[Any]:
     """`llmcore.stream_turn` for blocking code, with the same arguments, events and errors.
 
     Leaving the `with` block early, by `break`, an exception or Ctrl-C, closes the connection.
@@ -282,11 +154,30 @@ def stream_turn(model: Model | Agent[Any], prompt: Prompt | None = None, **optio
     Do not `yield` inside the block: a dropped generator leaves the call running until it is collected. Read such a
     generator inside `contextlib.closing`.
     """
-    return TurnStream(api.stream_turn(model, prompt, **options))
 
 
-_generate = _blocking(api.generate)
-_generate_turn = _blocking(api.generate_turn)
+class RunStream(_Stream[RunEvent, GenerateResult[OutputT]], RunView[GenerateResult[OutputT]], Generic[OutputT]):
+    """`llmcore.stream` for blocking code, with the same arguments, events and errors: `with stream(...) as run`.
+
+    Leaving the block early, by `break`, an exception or Ctrl-C, closes the connection and cancels the tools.
+
+    Do not `yield` inside the block: a dropped generator leaves the call running until it is collected. Read such a
+    generator inside `contextlib.closing`.
+    """
+
+
+def _as_run(function: Callable[P, streams.RunStream[T]]) -> Callable[P, RunStream[T]]:
+    return viewed(function, RunStream)
+
+
+def _as_turn(function: Callable[P, streams.TurnStream[T]]) -> Callable[P, TurnStream[T]]:
+    return viewed(function, TurnStream)
+
+
+stream = _as_run(api.stream)
+stream_turn = _as_turn(api.stream_turn)
+generate = _blocking(api.generate)
+generate_turn = _blocking(api.generate_turn)
 prepare = _blocking(api.prepare)
 count_tokens = _blocking(counting.count_tokens)
 perform = _blocking(steps.perform)

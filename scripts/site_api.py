@@ -10,7 +10,9 @@ import attrs
 import griffe
 
 # The functions that turn a Trio entry point into a facade's, and whether what they make is async.
-WRAPPERS = {"_mirrored": True, "_blocking": False}
+WRAPPERS = {"_mirrored": True, "_blocking": False, "_as_run": False, "_as_turn": False}
+# Those that give one of the facade's own streams, whose class describes them.
+VIEWS = {"_as_run": "RunStream", "_as_turn": "TurnStream"}
 
 
 class AsImported(griffe.Extension):
@@ -42,6 +44,9 @@ def _describe_constant(constant: griffe.Attribute, call: griffe.ExprCall) -> Non
     function = copy.copy(_resolved(constant.modules_collection[call.arguments[0].canonical_path]))
     function.name, function.parent, function.lineno = constant.name, constant.parent, constant.lineno
     function.labels = {"async"} if is_async else set()
+    if view := VIEWS.get(str(call.function)):
+        function.docstring = constant.parent[view].docstring
+        function.returns = griffe.ExprName(view, constant.parent)
     constant.parent.members[constant.name] = function
 
 

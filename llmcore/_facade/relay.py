@@ -17,7 +17,7 @@ import trio
 
 from llmcore.reading.partials import Partials
 from llmcore.runtime.outlet import TURN_EVENTS
-from llmcore.runtime.streams import RunStream, TurnStream, outlet_of
+from llmcore.runtime.streams import RunStream, Stream, outlet_of
 from llmcore.values import JSON, FinishEvent, RestartEvent, RunFinishEvent, RunTurnEvent
 
 from .background import Job, background
@@ -37,7 +37,7 @@ class Relay:
     bell: Bell
     """Rings when the host has entered the block, when events have come, and when the host has ended."""
 
-    def __init__(self, stream: RunStream[Any] | TurnStream[Any]) -> None:
+    def __init__(self, stream: Stream[Any, Any]) -> None:
         self.stream = stream
         self._is_run = isinstance(stream, RunStream)
         self._outlet = outlet_of(stream)

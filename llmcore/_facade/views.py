@@ -1,20 +1,25 @@
 """What the streams of both facades can say without being iterated."""
 
-from typing import Any, Generic, TypeVar, cast
+import functools
+from collections.abc import Callable
+from typing import Any, Generic, ParamSpec, TypeVar, cast
 
 from llmcore.reading.partials import Partials
 from llmcore.runs import ApproveStep, CallToolStep, RunState
 from llmcore.runs.words import DEFAULT_REFUSAL
-from llmcore.runtime.streams import RunStream, TurnStream
+from llmcore.runtime.streams import RunStream, Stream
 from llmcore.values import JSON, JSONObject, Progress, ToolCall
 
 from .relay import Relay
 
 ResultT = TypeVar("ResultT", covariant=True)
+P = ParamSpec("P")
+StreamT = TypeVar("StreamT")
+ViewT = TypeVar("ViewT")
 
 
 class StreamView(Generic[ResultT]):
-    def __init__(self, stream: RunStream[Any] | TurnStream[Any]) -> None:
+    def __init__(self, stream: Stream[Any, ResultT]) -> None:
         self._relay = Relay(stream)
 
     @property
@@ -57,3 +62,14 @@ class RunView(StreamView[ResultT]):
     @property
     def _run(self) -> RunStream[Any]:
         return cast(RunStream[Any], self._relay.stream)
+
+
+def viewed(function: Callable[P, StreamT], view: Callable[[StreamT], ViewT]) -> Callable[P, ViewT]:
+    """An entry point that gives a view of its stream. mypy keeps its overloads only in a wrapper of one argument."""
+
+    @functools.wraps(function, assigned=("__name__", "__qualname__"))
+    def call(*args: P.args, **kwargs: P.kwargs) -> ViewT:
+        return view(function(*args, **kwargs))
+
+    call.__doc__ = view.__doc__
+    return call

@@ -1,8 +1,8 @@
 """The entry points, which share one signature. `generate` describes it."""
 
-from typing import Any, Unpack, overload
+from typing import Any, TypeAlias, TypeVar, Unpack, overload
 
-from typing_extensions import TypeForm, TypeVar
+from typing_extensions import TypeForm
 
 from llmcore.agents.agent import Agent
 from llmcore.agents.call_options import CallOptions, RunOptions
@@ -16,35 +16,35 @@ from .run import Run
 from .streams import RunStream, TurnStream
 from .work import Work
 
-T = TypeVar("T", default=Any)
+T = TypeVar("T")
+Untyped: TypeAlias = JSONObject | OutputSchema | None
+
+
+class RunArguments(RunOptions, total=False):
+    """The keywords that play no part in the type of a result."""
+
+    request: Request | None
+
+
+class TurnArguments(CallOptions, total=False):
+    request: Request | None
 
 
 @overload
 async def generate(
-    model: Agent[T],
-    prompt: Prompt | None = None,
-    *,
-    request: Request | None = None,
-    output: None = None,
-    **options: Unpack[RunOptions],
+    model: Agent[T], prompt: Prompt | None = None, *, output: None = None, **options: Unpack[RunArguments]
 ) -> GenerateResult[T]: ...
 @overload
 async def generate(
-    model: Model | Agent[Any],
-    prompt: Prompt | None = None,
-    *,
-    request: Request | None = None,
-    output: Output[T] | JSONObject | OutputSchema | None = None,
-    **options: Unpack[RunOptions],
+    model: Model | Agent[Any], prompt: Prompt | None = None, *, output: Untyped = None, **options: Unpack[RunArguments]
+) -> GenerateResult[Any]: ...
+@overload
+async def generate(
+    model: Model | Agent[Any], prompt: Prompt | None = None, *, output: Output[T], **options: Unpack[RunArguments]
 ) -> GenerateResult[T]: ...
 @overload
 async def generate(
-    model: Model | Agent[Any],
-    prompt: Prompt | None = None,
-    *,
-    request: Request | None = None,
-    output: TypeForm[T],
-    **options: Unpack[RunOptions],
+    model: Model | Agent[Any], prompt: Prompt | None = None, *, output: TypeForm[T], **options: Unpack[RunArguments]
 ) -> GenerateResult[T]: ...
 async def generate(
     model: Model | Agent[Any],
@@ -88,30 +88,19 @@ async def generate(
 
 @overload
 def stream(
-    model: Agent[T],
-    prompt: Prompt | None = None,
-    *,
-    request: Request | None = None,
-    output: None = None,
-    **options: Unpack[RunOptions],
+    model: Agent[T], prompt: Prompt | None = None, *, output: None = None, **options: Unpack[RunArguments]
 ) -> RunStream[T]: ...
 @overload
 def stream(
-    model: Model | Agent[Any],
-    prompt: Prompt | None = None,
-    *,
-    request: Request | None = None,
-    output: Output[T] | JSONObject | OutputSchema | None = None,
-    **options: Unpack[RunOptions],
+    model: Model | Agent[Any], prompt: Prompt | None = None, *, output: Untyped = None, **options: Unpack[RunArguments]
+) -> RunStream[Any]: ...
+@overload
+def stream(
+    model: Model | Agent[Any], prompt: Prompt | None = None, *, output: Output[T], **options: Unpack[RunArguments]
 ) -> RunStream[T]: ...
 @overload
 def stream(
-    model: Model | Agent[Any],
-    prompt: Prompt | None = None,
-    *,
-    request: Request | None = None,
-    output: TypeForm[T],
-    **options: Unpack[RunOptions],
+    model: Model | Agent[Any], prompt: Prompt | None = None, *, output: TypeForm[T], **options: Unpack[RunArguments]
 ) -> RunStream[T]: ...
 def stream(
     model: Model | Agent[Any],
@@ -145,21 +134,15 @@ def stream(
 
 @overload
 async def generate_turn(
-    model: Model | Agent[Any],
-    prompt: Prompt | None = None,
-    *,
-    request: Request | None = None,
-    output: Output[T] | JSONObject | OutputSchema | None = None,
-    **options: Unpack[CallOptions],
+    model: Model | Agent[Any], prompt: Prompt | None = None, *, output: Untyped = None, **options: Unpack[TurnArguments]
+) -> TurnResult[Any]: ...
+@overload
+async def generate_turn(
+    model: Model | Agent[Any], prompt: Prompt | None = None, *, output: Output[T], **options: Unpack[TurnArguments]
 ) -> TurnResult[T]: ...
 @overload
 async def generate_turn(
-    model: Model | Agent[Any],
-    prompt: Prompt | None = None,
-    *,
-    request: Request | None = None,
-    output: TypeForm[T],
-    **options: Unpack[CallOptions],
+    model: Model | Agent[Any], prompt: Prompt | None = None, *, output: TypeForm[T], **options: Unpack[TurnArguments]
 ) -> TurnResult[T]: ...
 async def generate_turn(
     model: Model | Agent[Any],
@@ -192,21 +175,15 @@ async def generate_turn(
 
 @overload
 def stream_turn(
-    model: Model | Agent[Any],
-    prompt: Prompt | None = None,
-    *,
-    request: Request | None = None,
-    output: Output[T] | JSONObject | OutputSchema | None = None,
-    **options: Unpack[CallOptions],
+    model: Model | Agent[Any], prompt: Prompt | None = None, *, output: Untyped = None, **options: Unpack[TurnArguments]
+) -> TurnStream[Any]: ...
+@overload
+def stream_turn(
+    model: Model | Agent[Any], prompt: Prompt | None = None, *, output: Output[T], **options: Unpack[TurnArguments]
 ) -> TurnStream[T]: ...
 @overload
 def stream_turn(
-    model: Model | Agent[Any],
-    prompt: Prompt | None = None,
-    *,
-    request: Request | None = None,
-    output: TypeForm[T],
-    **options: Unpack[CallOptions],
+    model: Model | Agent[Any], prompt: Prompt | None = None, *, output: TypeForm[T], **options: Unpack[TurnArguments]
 ) -> TurnStream[T]: ...
 def stream_turn(
     model: Model | Agent[Any],

@@ -41,7 +41,7 @@ EventT = TypeVar("EventT")
 ResultT = TypeVar("ResultT", covariant=True)
 
 
-class _Stream(Generic[EventT, ResultT]):
+class Stream(Generic[EventT, ResultT]):
     def __init__(self, work: Work) -> None:
         self._work = work
         self._outlet = work.outlet
@@ -173,7 +173,7 @@ class _Stream(Generic[EventT, ResultT]):
         return self._work.annotate(self._failure) if isinstance(self._failure, LLMError) else self._failure
 
 
-class TurnStream(_Stream[TurnEvent, TurnResult[OutputT]], Generic[OutputT]):
+class TurnStream(Stream[TurnEvent, TurnResult[OutputT]], Generic[OutputT]):
     """The events of one turn, from `stream_turn`. Leaving its `async with` block closes the connection.
 
     An error is raised from the next iteration, or on leaving the block normally if no iteration has raised it.
@@ -186,7 +186,7 @@ class TurnStream(_Stream[TurnEvent, TurnResult[OutputT]], Generic[OutputT]):
         return event
 
 
-class _RunEvents(_Stream[RunEvent, ResultT]):
+class _RunEvents(Stream[RunEvent, ResultT]):
     async def __anext__(self) -> RunEvent:
         event = await self._take()
         if event is None:
@@ -222,7 +222,7 @@ class RunStream(_RunEvents[GenerateResult[OutputT]], Generic[OutputT]):
             self._work.state = self._work.state.refuse(step, reason)
 
 
-def outlet_of(stream: RunStream[Any] | TurnStream[Any]) -> Outlet:
+def outlet_of(stream: Stream[Any, Any]) -> Outlet:
     """For the facades, which read a stream in batches. It is no method, since it is not for callers."""
     return stream._outlet
 
