@@ -84,3 +84,15 @@ def using(**changes: Any) -> Iterator[None]:
 def require_trio() -> None:
     if not trio.lowlevel.in_trio_task():
         raise RuntimeError("this API runs on Trio; from asyncio use llmcore.aio, and from blocking code llmcore.sync")
+
+
+def once_per_run(make: Callable[[], T]) -> Callable[[], T]:
+    """Like `functools.cache`, but each `trio.run` gets a value of its own."""
+    made = trio.lowlevel.RunVar[T | None](f"{make.__module__}.{make.__name__}", None)
+
+    def get() -> T:
+        if (value := made.get()) is None:
+            made.set(value := make())
+        return value
+
+    return get

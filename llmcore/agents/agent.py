@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, Generic, NamedTuple, NoReturn, Self, Unpack, cast, overload
+from typing import Any, Generic, NamedTuple, NoReturn, Self, Unpack, overload
 
 import attrs
 from attrs import field, frozen
@@ -29,6 +29,7 @@ from llmcore.runs.stop import as_stop_when
 from llmcore.tools import Decoder, Output, Tool, as_tools, resolve_output
 from llmcore.tools.local import checked_name
 from llmcore.values import JSONObject, OutputSchema, Request, ToolDefinition
+from llmcore.values.copying import evolve
 from llmcore.values.results import OutputT
 
 from .call_options import AGENT_OPTIONS, LOCAL_OPTIONS, AgentOptions, check_names
@@ -80,23 +81,23 @@ class Agent(Generic[OutputT]):
     """
 
     model: Model
-    name: str | None
-    description: str | None
-    services: Mapping[Any, object]
-    handoffs: "tuple[Agent | Model, ...]"
-    _given: Mapping[str, Any]  # The options, as they were passed.
+    name: str | None = None
+    description: str | None = None
+    services: Mapping[Any, object] = field(factory=dict)
+    handoffs: "tuple[Agent | Model, ...]" = ()
+    _given: Mapping[str, Any] = field(factory=dict)  # The options, as they were passed.
 
     # What they come to. A call's own options change these, and so does being switched to or called by another agent.
-    tools: Mapping[str, Tool] = field(eq=False)
-    _request: Request = field(eq=False)
-    _native: Mapping[str, JSONObject] = field(eq=False)  # A call's `provider=`, which goes over the request.
-    _output: BoundOutput | None = field(eq=False)
-    _local: Mapping[str, Any] = field(eq=False)
-    _wrappers: tuple[AroundTool, ...] = field(eq=False)  # From the outermost.
-    _policies: tuple[BetweenTurns, ...] = field(eq=False)
-    _routes: tuple[Route, ...] = field(eq=False)
-    _retry: Retry = field(eq=False)
-    _is_declared: bool = field(eq=False)  # Whether it stands for all of a run's tools, unlike a bare model.
+    tools: Mapping[str, Tool] = field(factory=dict, eq=False)
+    _request: Request = field(default=_NO_REQUEST, eq=False)
+    _native: Mapping[str, JSONObject] = field(factory=dict, eq=False)  # A call's `provider=`, over the request's.
+    _output: BoundOutput | None = field(default=None, eq=False)
+    _local: Mapping[str, Any] = field(factory=dict, eq=False)
+    _wrappers: tuple[AroundTool, ...] = field(default=(), eq=False)  # From the outermost.
+    _policies: tuple[BetweenTurns, ...] = field(default=(), eq=False)
+    _routes: tuple[Route, ...] = field(default=(), eq=False)
+    _retry: Retry = field(default=_RETRIES[None], eq=False)
+    _is_declared: bool = field(default=False, eq=False)  # Unlike a bare model, it stands for all of a run's tools.
 
     @overload
     def __init__(
@@ -116,10 +117,10 @@ class Agent(Generic[OutputT]):
         given = {name: _copied(value) for name, value in given.items()}
         resolved = {**given, "tools": as_tools(given.get("tools", ()))}
         agent = with_call_options(bare(model), resolved)
-        request = layered(resolve_request(None, None, resolved).request, Request(native=agent._native))
+        request = layered(resolve_request(None, None, resolved), Request(native=agent._native))
         _check_run_options(given)
-        own: dict[str, Any] = _identity(given) | {"given": given, "request": request, "native": {}, "is_declared": True}
-        self.__attrs_init__(**_fields_of(agent) | own)
+        agent = derived(agent, **_identity(given), given=given, request=request, native={}, is_declared=True)
+        self.__attrs_init__(**{each.alias: getattr(agent, each.name) for each in attrs.fields(Agent)})
         if _depth(self) > MAX_DEPTH:
             raise bad_argument(f"agents are nested more than {MAX_DEPTH} deep")
 
@@ -186,18 +187,17 @@ def sub_agent_of(tool: Tool | None) -> Agent | None:
 
 def bare(model: Model) -> Agent:
     """The agent that a model is by itself."""
-    routes = (Route(checked_model(model), ()),)
-    return _assembled(_BARE | {"model": model, "routes": routes})
+    agent: Agent = object.__new__(Agent)
+    agent.__attrs_init__(model, routes=(Route(checked_model(model), ()),))
+    return agent
 
 
 def derived(agent: Agent, **changes: Any) -> Agent:
-    fields = _fields_of(agent) | changes
+    """A copy with other fields. Unlike that of attrs, this `evolve` does not call `__init__`, which takes options."""
     if "model" in changes or "local" in changes:
-        fields |= {
-            "routes": routes_for(fields["model"], fields["local"]),
-            "retry": _retry(fields["local"].get("retry")),
-        }
-    return _assembled(fields)
+        model, local = changes.get("model", agent.model), changes.get("local", agent._local)
+        changes |= {"routes": routes_for(model, local), "retry": _retry(local.get("retry"))}
+    return evolve(agent, **changes)  # type: ignore[misc]
 
 
 def with_call_options(agent: Agent, options: Mapping[str, Any]) -> Agent:
@@ -252,7 +252,7 @@ def first_request(agent: Agent, prompt: Prompt | None, request: Request | None, 
         request = layered(agent._request, request)
     elif request is None and agent._request is not _NO_REQUEST:
         request = agent._request
-    asked = resolve_request(prompt, request, options).request
+    asked = resolve_request(prompt, request, options)
     return layered(asked, Request(native=agent._native)) if agent._native else asked
 
 
@@ -260,27 +260,6 @@ def started(agent: Agent[T], prompt: Prompt | None, request: Request | None, opt
     given = {name: value for name, value in options.items() if value is not None}
     state = first_state(first_request(agent, prompt, request, options), request, {**agent._given, **given})
     return guarded(state, safeguards_of(agent))
-
-
-_FIELDS = {each.alias: each.name for each in attrs.fields(Agent)}
-_BARE: dict[str, Any] = {
-    **dict.fromkeys(("name", "description", "output")),
-    **dict.fromkeys(("handoffs", "wrappers", "policies"), ()),
-    **{name: {} for name in ("services", "given", "tools", "native", "local")},
-    "request": _NO_REQUEST,
-    "retry": _RETRIES[None],
-    "is_declared": False,
-}
-
-
-def _fields_of(agent: Agent) -> dict[str, Any]:
-    return {cast(str, alias): getattr(agent, name) for alias, name in _FIELDS.items()}
-
-
-def _assembled(fields: Mapping[str, Any]) -> Agent:
-    agent: Agent = object.__new__(Agent)
-    agent.__attrs_init__(**fields)
-    return agent
 
 
 def _copied(option: object) -> object:

@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping
 
-from llmcore.errors import AuthenticationError, LLMError, ToolBindingError, UnsupportedCapabilityError
+from llmcore.errors import AuthenticationError, LLMError, ToolBindingError
+from llmcore.preparing.capability_check import unpriced
 from llmcore.preparing.pipeline import provider_options
 from llmcore.provider import Context
 from llmcore.runs import ApproveStep, AskModelStep, CallToolStep, ToolOutcome
@@ -90,13 +91,7 @@ def check_turn(agent: Agent, step: AskModelStep, *, needs_handlers: bool) -> Non
 def check_prices(agent: Agent) -> None:
     for model in (route.model for route in agent._routes):
         if not (model.capabilities.prices or model.capabilities.states_bill):
-            raise UnsupportedCapabilityError(
-                f"stop_when has a cost limit, but {model} has no prices; give them per million tokens with "
-                "capabilities={'prices': {'input': ..., 'output': ...}}",
-                stage="options",
-                provider=model.provider.id,
-                model=model.id,
-            )
+            raise unpriced(model, "stop_when has a cost limit")
 
 
 def check_safeguards(agent: Agent, step: AskModelStep | CallToolStep) -> None:

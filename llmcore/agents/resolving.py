@@ -7,17 +7,7 @@ import attrs
 
 from llmcore.errors import ToolBindingError, bad_argument
 from llmcore.provider import Model
-from llmcore.runs import AskModelStep, RunState
-from llmcore.runs.driving import (
-    ask_step,
-    guarded,
-    in_charge_of,
-    open_steps,
-    resumed,
-    take_new_output,
-    with_condition,
-    with_request,
-)
+from llmcore.runs import AskModelStep, RunState, driving
 from llmcore.runs.request_options import START_OPTIONS, Prompt, fields_in, layered, nonempty, user_message
 from llmcore.runs.stop import count_functions, lacks_a_function
 from llmcore.runs.transitions import with_sub_agents
@@ -65,7 +55,7 @@ def resolve_turn(
         raise bad_argument("a journal is for a run; pass its state as resume= instead")
     if preview and options.get("resume") is not None:
         agent, state = resolve_state(agent, prompt, request, options)
-        return in_charge(agent, in_charge_of(state)), ask_step(state)
+        return in_charge(agent, driving.in_charge_of(state)), driving.ask_step(state)
     if not preview and (misplaced := options.keys() & RUN_ONLY):
         raise bad_argument(f"{min(misplaced)} is an option of runs only, not of one turn")
     agent = derived(agent, tools={}) if agent.tools else agent
@@ -85,7 +75,7 @@ def resolve_state(
         raise bad_argument("resume and request exclude each other: a state has its request")
     else:
         agent, state = _resumed(agent, as_state("resume", stored), prompt, options)
-    check_run(in_charge(agent, in_charge_of(state)), state)
+    check_run(in_charge(agent, driving.in_charge_of(state)), state)
     return agent, state
 
 
@@ -98,7 +88,7 @@ def resolve_step(model: Model | Agent, options: dict[str, Any], *, also: Collect
 
 def check_run(agent: Agent, state: RunState[Any]) -> None:
     """Refuse a run that the agent in charge could not take further."""
-    step = ask_step(state)
+    step = driving.ask_step(state)
     check_turn(agent, step, needs_handlers=True)
     check_safeguards(agent, step)
     for inner in sub_agents(agent) if step.needs_prices else ():
@@ -135,7 +125,7 @@ def as_state(name: str, given: object) -> RunState[Any]:
 
 def with_new_output(agent: Agent, state: RunState[Any]) -> tuple[Agent, RunState[Any]]:
     """An output that was given to `state.replace` in this process brings its type and its validator."""
-    state, output = take_new_output(state)
+    state, output = driving.take_new_output(state)
     if output is not None:
         agent = derived(agent, output=bound_output(output))
     return agent, state
@@ -144,7 +134,7 @@ def with_new_output(agent: Agent, state: RunState[Any]) -> tuple[Agent, RunState
 def without_lost_tools(agent: Agent, state: RunState[Any]) -> RunState[Any]:
     request = state.request
     offered = with_tools_withdrawn(agent, request)
-    return state if offered is request else with_request(state, offered)
+    return state if offered is request else driving.with_request(state, offered)
 
 
 def _resumed(
@@ -156,44 +146,46 @@ def _resumed(
         changes["native"] = layered(fields_in({"native": changes.get("native")}), Request(native=agent._native)).native
     if changes.get("stop_when") and lacks_a_function(state.stop_when):  # Giving that back lifts no hand-off's limit.
         giving = derived(agent, given={**agent._given, "stop_when": changes["stop_when"]})
-        changes["stop_when"] = in_charge(giving, in_charge_of(state))._given["stop_when"]
+        changes["stop_when"] = in_charge(giving, driving.in_charge_of(state))._given["stop_when"]
     state = _without_anothers_credentials(agent, state)
     state = _rebound(agent, state)  # Before another `output` can drop a validator.
-    agent, state = with_new_output(agent, resumed(state, [] if prompt is None else [user_message(prompt)], changes))
-    current = in_charge(agent, in_charge_of(state))
-    state = _without_withdrawn_calls(agent, guarded(state, safeguards_of(current)))
+    agent, state = with_new_output(
+        agent, driving.resumed(state, [] if prompt is None else [user_message(prompt)], changes)
+    )
+    current = in_charge(agent, driving.in_charge_of(state))
+    state = _without_withdrawn_calls(agent, driving.guarded(state, safeguards_of(current)))
     return agent, without_lost_tools(current, state)
 
 
 def _rebound(agent: Agent, state: RunState[Any]) -> RunState[Any]:
     """The state, and each sub-agent's in it, with what its agent supplies. Raises if a safeguard is missing."""
-    current = in_charge(agent, in_charge_of(state))
-    state = with_condition(state, current._given.get("stop_when"))
+    current = in_charge(agent, driving.in_charge_of(state))
+    state = driving.with_condition(state, current._given.get("stop_when"))
     if count_functions(state.stop_when) > 1:  # One may be from a hand-off that is no longer in charge.
-        state = with_condition(state, limits_of_the_team(agent))
+        state = driving.with_condition(state, limits_of_the_team(agent))
 
     def below(call: ToolCall, run: RunState[Any]) -> RunState[Any]:
         return _rebound(called_by(current, call.name), run) if sub_agent_of(current.tools.get(call.name)) else run
 
-    return with_sub_agents(guarded(state, safeguards_of(current)), below)
+    return with_sub_agents(driving.guarded(state, safeguards_of(current)), below)
 
 
 def _without_anothers_credentials(agent: Agent, state: RunState[Any]) -> RunState[Any]:
     """As for a `Switch` or a fallback, an overlay with a credential does not follow a run to another provider."""
-    step = ask_step(state)
+    step = driving.ask_step(state)
     http = step.request.http
-    if http is None or step.previous is None or in_charge_of(state) or overlay_to_store(http) == http:
+    if http is None or step.previous is None or driving.in_charge_of(state) or overlay_to_store(http) == http:
         return state
     written_for = step.passed_over[0].partition(":")[0] if step.passed_over else step.previous.provider
     if written_for == agent.model.provider.id:
         return state
-    return with_request(state, attrs.evolve(state.request, http=agent._request.http))
+    return driving.with_request(state, attrs.evolve(state.request, http=agent._request.http))
 
 
 def _without_withdrawn_calls(agent: Agent, state: RunState[Any]) -> RunState[Any]:
     """It also refuses an open call, at any depth, whose handler is lost."""
     gone: set[str | None] = set()
-    for step in list(open_steps(state)):
+    for step in list(driving.open_steps(state)):
         if any(parent.key in gone for parent in step.terms.parents):
             continue
         outcome = answer_without_running(agent_for(agent, step), step)

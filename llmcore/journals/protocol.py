@@ -7,12 +7,11 @@ from typing import Any, Protocol
 import trio
 from attrs import field, frozen
 
-from llmcore.environment import current_environment
+from llmcore.environment import current_environment, once_per_run
 from llmcore.errors import JournalError, LLMError, bad_argument
 
 # Sync tools fill Trio's own limiter for as long as they like, and must not keep a run from writing.
 _THREADS = 16
-_limiter = trio.lowlevel.RunVar[trio.CapacityLimiter]("llmcore.journals.limiter")
 
 _LONGEST_ID = 500
 
@@ -113,9 +112,6 @@ def failure(what: str, cause: Exception) -> JournalError:
     return JournalError(f"{what}: {type(cause).__name__}: {cause}", stage="journal")
 
 
+@once_per_run
 def _thread_limiter() -> trio.CapacityLimiter:
-    try:
-        return _limiter.get()
-    except LookupError:
-        _limiter.set(trio.CapacityLimiter(_THREADS))
-        return _limiter.get()
+    return trio.CapacityLimiter(_THREADS)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import trio
 
-from llmcore.environment import Environment
+from llmcore.environment import Environment, once_per_run
 from llmcore.errors import RateLimitError
 from llmcore.limits.gate_rules import QueuedTurn
 from llmcore.limits.pace import MINUTE, Ticket
@@ -28,13 +28,10 @@ _LIKELY_OUTPUT = 1024  # Some hosts count `max_tokens` and some what is written,
 # Hooks and key functions run inside an attempt. Their own calls share its slot, or they could wait for it for ever.
 _around: ContextVar[tuple["Admission", ...]] = ContextVar("llmcore.admissions", default=())
 
-_limiter: trio.lowlevel.RunVar[trio.CapacityLimiter | None] = trio.lowlevel.RunVar("llmcore.limiter", None)
 
-
+@once_per_run
 def _default_limiter() -> trio.CapacityLimiter:
-    if (limiter := _limiter.get()) is None:
-        _limiter.set(limiter := trio.CapacityLimiter(DEFAULT_REQUEST_LIMIT))
-    return limiter
+    return trio.CapacityLimiter(DEFAULT_REQUEST_LIMIT)
 
 
 def is_in_attempt() -> bool:

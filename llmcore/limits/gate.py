@@ -9,6 +9,7 @@ from operator import attrgetter
 import httpx
 import trio
 
+from llmcore.environment import once_per_run
 from llmcore.preparing.pipeline import Outbound
 
 from .deployment import deployment_of
@@ -96,15 +97,13 @@ class _Gates:
         self._sweep_at = max(_FEWEST_TO_SWEEP, 2 * len(self._by_name))
 
 
-_gates: trio.lowlevel.RunVar[_Gates | None] = trio.lowlevel.RunVar("llmcore.gates", None)
+_gates = once_per_run(_Gates)
 
 
 def gate_for(outbound: Outbound, transport: httpx.AsyncBaseTransport | None) -> Gate:
     """The gate of this `trio.run` for the request's model and deployment."""
-    if (gates := _gates.get()) is None:
-        _gates.set(gates := _Gates())
     # Any other transport is only a way to the host. This one is a host, whatever the address says.
     stand_in = transport.handler if isinstance(transport, httpx.MockTransport) else None
     provider = outbound.model.provider
     key_function = provider.api_key if callable(provider.api_key) else None
-    return gates.get(deployment_of(outbound, stand_in), (stand_in, key_function, provider.settings))
+    return _gates().get(deployment_of(outbound, stand_in), (stand_in, key_function, provider.settings))

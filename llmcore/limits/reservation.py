@@ -18,7 +18,8 @@ from operator import attrgetter
 
 import trio
 
-from llmcore.errors import BudgetExceededError, UnsupportedCapabilityError
+from llmcore.errors import BudgetExceededError
+from llmcore.preparing.capability_check import unpriced
 from llmcore.provider import Model
 from llmcore.values import Spend, Usage
 
@@ -33,13 +34,7 @@ _around: ContextVar[tuple["Reservation", ...]] = ContextVar("llmcore.reservation
 def require_prices(budgets: tuple[Budget, ...], model: Model) -> None:
     """A host's own bill will not do, since it comes too late to reserve by."""
     if not model.capabilities.prices and any(budget.dollars is not None for budget in budgets):
-        raise UnsupportedCapabilityError(
-            f"the budget is in dollars, but {model} has no prices; give them per million tokens with "
-            "capabilities={'prices': {'input': ..., 'output': ...}}",
-            provider=model.provider.id,
-            model=model.id,
-            stage="options",
-        )
+        raise unpriced(model, "the budget is in dollars")
 
 
 class Reservation:

@@ -11,6 +11,8 @@ from collections import defaultdict, deque
 import httpx
 import trio
 
+from llmcore.environment import once_per_run
+
 from .connection import KEEPALIVE_SECONDS, Connection, Destination, connection_to
 
 
@@ -67,12 +69,8 @@ class Pool:
                 await connection.aclose()
 
 
-_pool: trio.lowlevel.RunVar[Pool | None] = trio.lowlevel.RunVar("llmcore.pool", None)
-
-
+@once_per_run
 def current_pool() -> Pool:
-    pool = _pool.get()
-    if pool is None:
-        _pool.set(pool := Pool())
-        trio.lowlevel.spawn_system_task(pool.tend, name="llmcore pool", context=contextvars.Context())
+    pool = Pool()
+    trio.lowlevel.spawn_system_task(pool.tend, name="llmcore pool", context=contextvars.Context())
     return pool

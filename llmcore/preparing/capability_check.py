@@ -1,7 +1,7 @@
 """Refusing, before any I/O, what a model cannot do without changing the request's meaning."""
 
 from llmcore.errors import InvalidRequestError, UnsupportedCapabilityError
-from llmcore.provider import Context, Protocol, by_round
+from llmcore.provider import Context, Model, Protocol, by_round
 from llmcore.values import Media, Message, Request, ToolChoice, ToolResult
 
 
@@ -70,3 +70,10 @@ def _media_in(messages: tuple[Message, ...], _: Context) -> list[Media]:
             elif type(part) is ToolResult:
                 found += part.media
     return found
+
+
+def unpriced(model: Model, limit: str) -> UnsupportedCapabilityError:
+    """The error for a limit in dollars on a model whose prices are not known."""
+    advice = "give them per million tokens with capabilities={'prices': {'input': ..., 'output': ...}}"
+    problem = f"{limit}, but {model} has no prices; {advice}"
+    return UnsupportedCapabilityError(problem, stage="options", provider=model.provider.id, model=model.id)

@@ -9,6 +9,7 @@ from urllib.parse import parse_qsl, quote, unquote, urlencode
 
 from llmcore.values import JSON
 from llmcore.values.masking import is_sensitive
+from llmcore.values.strict_json import map_strings
 
 REDACTED = "[redacted]"
 
@@ -56,7 +57,8 @@ def redact(value: JSON, secrets: Iterable[str]) -> JSON:
     found = {sign: pattern for secret in secrets for sign, pattern in _signs(secret) if sign in text}
     if not found:
         return value
-    return _replace(value, re.compile("|".join(found[sign] for sign in sorted(found, key=len, reverse=True))))
+    pattern = re.compile("|".join(found[sign] for sign in sorted(found, key=len, reverse=True)))
+    return map_strings(value, lambda text: pattern.sub(REDACTED, text))
 
 
 @lru_cache(maxsize=16)
@@ -84,13 +86,3 @@ def _strings(value: JSON) -> Iterator[str]:
             pending += [*item, *item.values()]
         elif isinstance(item, list):
             pending += item
-
-
-def _replace(value: JSON, pattern: re.Pattern[str]) -> JSON:
-    if isinstance(value, str):
-        return pattern.sub(REDACTED, value)
-    if isinstance(value, dict):
-        return {_replace(key, pattern): _replace(item, pattern) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_replace(item, pattern) for item in value]
-    return value

@@ -40,7 +40,7 @@ def replace(state: "RunState", output: object, options: Mapping[str, Any]) -> "R
     refuse_unknown("option", options, START_OPTIONS)
     before = state._request
     base = before if options.get("tools") is None else evolve(before, tools=())
-    request = nonempty(resolve_request(None, base, {**options, "output": output}).request)
+    request = nonempty(resolve_request(None, base, {**options, "output": output}))
     is_rewritten = request.messages != before.messages
     if state._open and (is_rewritten or request.id != before.id):
         raise bad_argument("messages and id cannot be replaced while calls are open; answer or refuse them first")

@@ -1,13 +1,13 @@
 """The portable options, and how they are laid over a request."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias, Unpack
+from typing import Any, TypeAlias, Unpack
 
 import attrs
 
 from llmcore.errors import ToolBindingError, bad_argument, checking_arguments
 from llmcore.keywords import BehaviourOptions, refuse_unknown
-from llmcore.tools import Decoder, Tool, Tools, as_tools, resolve_output
+from llmcore.tools import Tool, Tools, as_tools, resolve_output
 from llmcore.tools.local import AnyTool
 from llmcore.tools.output import is_revision_of
 from llmcore.values import JSON, HostedTool, HttpOverlay, JSONObject, Media, Message, Request, Text, ToolDefinition
@@ -38,14 +38,6 @@ class StartOptions(RequestOptions, total=False):
     """How many of a turn's tool calls may run at once: 8 by default."""
 
 
-class Asked(NamedTuple):
-    """A request, and what it could not keep of the options: the tools' handlers, and the decoder of the output."""
-
-    request: Request
-    handlers: dict[str, Tool]
-    decoder: Decoder | None
-
-
 START_OPTIONS = StartOptions.__annotations__.keys()
 _FIELDS = tuple(attrs.fields_dict(Request))
 _UNSET = Request()
@@ -68,18 +60,17 @@ def request(prompt: Prompt | None = None, *, output: object = None, **options: U
         ToolBindingError: A function cannot be a tool.
     """
     refuse_unknown("request field", options, _FIELDS)
-    return resolve_request(prompt, None, {**options, "output": output}).request
+    return resolve_request(prompt, None, {**options, "output": output})
 
 
-def resolve_request(prompt: Prompt | None, base: Request | None, options: Mapping[str, Any]) -> Asked:
+def resolve_request(prompt: Prompt | None, base: Request | None, options: Mapping[str, Any]) -> Request:
     """Lay the options that are fields of a request over `base`, and add the prompt."""
     if not isinstance(base, Request | None):
         raise bad_argument(f"request must be a Request, not {type(base).__name__}")
     given = {name: value for name, value in options.items() if value is not None}
     tools = as_tools(given.pop("tools")) if "tools" in given else ()
-    decoder = None
     if "output" in given:
-        output, decoder = resolve_output(given["output"])
+        output, _ = resolve_output(given["output"])
         stored = base and base.output
         # Passing the type again only brings back the type: the request's own strategy and retries stay.
         if stored and not output.strategy and is_revision_of(stored, output):
@@ -88,7 +79,7 @@ def resolve_request(prompt: Prompt | None, base: Request | None, options: Mappin
     asked = fields_in(given)
     if base is not None:
         asked = layered(evolve(base, messages=()) if "messages" in given else base, asked)
-    return Asked(with_call_input(asked, tools, prompt), handlers_in(tools), decoder)
+    return with_call_input(asked, tools, prompt)
 
 
 def nonempty(request: Request) -> Request:

@@ -6,7 +6,7 @@ from typing import Any, Unpack
 from attrs import evolve
 
 from llmcore.keywords import refuse_unknown
-from llmcore.tools import Output
+from llmcore.tools import Output, as_tools
 from llmcore.values import Request
 
 from .repeats import in_doubt_in
@@ -16,6 +16,7 @@ from .request_options import (
     StartOptions,
     check_concurrency,
     check_handlers,
+    handlers_in,
     nonempty,
     resolve_request,
 )
@@ -44,9 +45,10 @@ def start(
         ToolBindingError: A function cannot be made into a tool.
     """
     refuse_unknown("option", options, START_OPTIONS)
-    asked = resolve_request(prompt, request, {**options, "output": output})
-    check_handlers(request.function_tools if request else (), asked.handlers, needed=False)
-    state = first_state(asked.request, request, options)
+    tools = () if (given := options.get("tools")) is None else as_tools(given)
+    asked = resolve_request(prompt, request, {**options, "tools": tools, "output": output})
+    check_handlers(request.function_tools if request else (), handlers_in(tools), needed=False)
+    state = first_state(asked, request, options)
     return evolve(state, safeguards=("validate",)) if isinstance(output, Output) and output.validate else state
 
 

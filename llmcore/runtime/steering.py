@@ -16,17 +16,7 @@ from llmcore.environment import current_environment
 from llmcore.errors import BudgetExceededError, ContextOverflowError, HookError
 from llmcore.limits.meter import Meter
 from llmcore.provider import Model
-from llmcore.runs import RunState
-from llmcore.runs.driving import (
-    abandoned,
-    ask_step,
-    in_charge_of,
-    is_between_turns,
-    is_used_up,
-    steered,
-    switched,
-    with_request,
-)
+from llmcore.runs import RunState, driving
 from llmcore.runs.request_options import handlers_in
 from llmcore.tools import as_tools
 from llmcore.values.usage import NOTHING
@@ -37,7 +27,7 @@ class Steering:
 
     def __init__(self, first: Agent, state: RunState[Any], agent: Agent | None = None) -> None:
         self.first, self.state = first, state
-        self.agent = agent or in_charge(first, in_charge_of(state))
+        self.agent = agent or in_charge(first, driving.in_charge_of(state))
         self.switched_to: Agent | Model | None = None
         self.has_changed = False
 
@@ -45,9 +35,9 @@ class Steering:
         """`save` is awaited between two policies, since the second may compact what the first has added."""
         stored = self.state.request
         if (request := with_own_credentials(self.agent, stored)) is not stored:  # A policy may call the model with it.
-            self.state = with_request(self.state, request)
+            self.state = driving.with_request(self.state, request)
         called = 0  # A hand-off may add policies, which are then due before its first turn.
-        while called < len(self.agent._policies) and is_between_turns(self.state):
+        while called < len(self.agent._policies) and driving.is_between_turns(self.state):
             if called and save:
                 await save()
             await self._apply(self.agent._policies[called])
@@ -56,8 +46,8 @@ class Steering:
     async def _apply(self, policy: BetweenTurns) -> None:
         before, name = self.state, getattr(policy, "__name__", type(policy).__name__)
         # It gets one model call even after the run's last turn has used up a limit, since it may guard the answer.
-        meter: Meter = Meter(lambda: meter.tally is not NOTHING and is_used_up(before, meter.tally))
-        model = route_after(self.agent._routes, ask_step(before).passed_over).model
+        meter: Meter = Meter(lambda: meter.tally is not NOTHING and driving.is_used_up(before, meter.tally))
+        model = route_after(self.agent._routes, driving.ask_step(before).passed_over).model
         started = trio.current_time()
         try:
             with meter.running():
@@ -65,9 +55,9 @@ class Steering:
             if not isinstance(returned, RunState | Switch | None):
                 raise TypeError(f"it must return a RunState, a Switch or None, not {type(returned).__name__}")
             after = returned.state.replace() if isinstance(returned, Switch) else returned or before
-            self.state = steered(before, after, name, meter.total(), trio.current_time() - started)
+            self.state = driving.steered(before, after, name, meter.total(), trio.current_time() - started)
         except BaseException as error:
-            self.state = abandoned(before, meter.total())
+            self.state = driving.abandoned(before, meter.total())
             if isinstance(error, Exception) and not isinstance(error, ContextOverflowError | BudgetExceededError):
                 raise HookError(f"between_turns failed with {error!r}", stage="hook") from error
             raise
@@ -84,10 +74,10 @@ class Steering:
         if (target := switch.model) is None or target is model or self._is_in_charge(target):
             return
         before = safeguards_of(self.agent)
-        choice = choice_of(target, self.first, in_charge_of(self.state), self.agent.model)
+        choice = choice_of(target, self.first, driving.in_charge_of(self.state), self.agent.model)
         if (target if isinstance(target, Model) else target.model).provider != self.agent.model.provider:
             # As for a fallback: an overlay is written for one deployment, and may hold its credential.
-            self.state = with_request(self.state, attrs.evolve(self.state.request, http=None))
+            self.state = driving.with_request(self.state, attrs.evolve(self.state.request, http=None))
         if isinstance(target, Model):
             self.agent = handed_to(self.agent, target)
         elif target == self.first:
@@ -95,12 +85,12 @@ class Steering:
         else:
             self.agent = handed_to(self.first, target)
         if isinstance(target, Agent):
-            self.state = with_request(self.state, request_after_handoff(self.state.request, target))
+            self.state = driving.with_request(self.state, request_after_handoff(self.state.request, target))
             self.state = self.state.replace(stop_when=with_limits_of(target, self.state.stop_when))
-        self.state, self.switched_to = switched(self.state, choice, before, safeguards_of(self.agent)), target
+        self.state, self.switched_to = driving.switched(self.state, choice, before, safeguards_of(self.agent)), target
 
     def _is_in_charge(self, target: Agent | Model) -> bool:
-        chosen = in_charge_of(self.state)
+        chosen = driving.in_charge_of(self.state)
         return isinstance(target, Agent) and (
             name_among(self.first, target) == chosen if chosen else target == self.first
         )

@@ -189,7 +189,7 @@ def _given(options: Mapping[str, Any]) -> dict[str, Any]:
 def _as_arguments(given: Mapping[str, Any]) -> tuple[Request, StopWhen | None, int | None]:
     stop_when = as_stop_when(given["stop_when"]) if "stop_when" in given else None
     refuse_functions(stop_when)
-    return resolve_request(None, None, given).request, stop_when, given.get("tool_concurrency")
+    return resolve_request(None, None, given), stop_when, given.get("tool_concurrency")
 
 
 def _key(step: Step | str) -> str:

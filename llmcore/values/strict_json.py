@@ -102,10 +102,14 @@ def mend_text(text: str) -> str:
 
 def mend_json(value: JSON) -> JSON:
     """A copy of `value` with `mend_text` applied to every string and key."""
+    return map_strings(value, mend_text)
+
+
+def map_strings(value: JSON, change: Callable[[str], str]) -> JSON:
     if isinstance(value, str):
-        return mend_text(value)
+        return change(value)
     if isinstance(value, dict):
-        return {mend_json(key): mend_json(item) for key, item in value.items()}
+        return {map_strings(key, change): map_strings(item, change) for key, item in value.items()}
     if isinstance(value, list):
-        return [mend_json(item) for item in value]
+        return [map_strings(item, change) for item in value]
     return value

@@ -337,7 +337,7 @@ async def test_gates_keep_no_key_and_idle_ones_are_dropped(autojump_clock):
     host = await closed_for_30_seconds(api_key="key-one")
     for number in range(300):
         await llmcore.generate_turn(Script("Hi").model(f"model-{number}"), "Go.")
-    gates = _gates.get()._by_name
+    gates = _gates()._by_name
     assert ("key-one" in repr(gates), len(gates) <= 256) == (False, True)
     await llmcore.generate(host.model(api_key="key-one"), "Go.")
     assert host.times == [0, 30]
