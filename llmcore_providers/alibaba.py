@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 from llmcore.provider import Provider
 
 from ._shared.alibaba import CORRECTIONS, AlibabaOptions, thinking_fields
+from ._shared.chat import chat_host
 from ._shared.chat_reasoning import NO_THINKING_WITH_FORCED_TOOL, reasoning_control
 from ._shared.variables import Address
-from .catalog import Catalog
 from .protocols.openai_chat import OPENAI_CHAT
 from .protocols.openai_responses import OPENAI_RESPONSES
 
@@ -23,13 +23,12 @@ _THINKING = reasoning_control(
     spell=thinking_fields,
 )
 
-Alibaba: Provider["AlibabaId", AlibabaOptions] = Provider.define(
+Alibaba: Provider["AlibabaId", AlibabaOptions] = chat_host(
     "alibaba",
     protocols=[OPENAI_CHAT, OPENAI_RESPONSES],
     base_url=Address("https://dashscope-intl.aliyuncs.com/compatible-mode/v1").unless("DASHSCOPE_COMPATIBLE_BASE_URL"),
     env=["DASHSCOPE_API_KEY"],
     options=AlibabaOptions,
-    catalog=Catalog("alibaba"),
     corrections=CORRECTIONS,
     patches=[_THINKING, NO_THINKING_WITH_FORCED_TOOL],
 )

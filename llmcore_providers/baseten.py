@@ -4,11 +4,8 @@ from typing import TYPE_CHECKING, Any
 
 from llmcore.provider import Provider, When
 
-from ._shared.chat import ChatOptions
+from ._shared.chat import ChatOptions, chat_host
 from ._shared.chat_reasoning import level, reasoning_control
-from .catalog import Catalog
-from .families.open_models.facts import OPEN_MODELS
-from .protocols.openai_chat import OPENAI_CHAT
 
 if TYPE_CHECKING:
     from .catalog.ids import BasetenId
@@ -33,13 +30,10 @@ _ENABLE_THINKING = reasoning_control(
     unasked=When.capable("reasoning"),
 )
 
-Baseten: Provider["BasetenId", BasetenOptions] = Provider.define(
+Baseten: Provider["BasetenId", BasetenOptions] = chat_host(
     "baseten",
-    protocols=[OPENAI_CHAT],
     base_url="https://inference.baseten.co/v1",
     env=["BASETEN_API_KEY"],
     options=BasetenOptions,
-    catalog=Catalog("baseten"),
-    corrections=OPEN_MODELS,
     patches=[_ENABLE_THINKING],
 )

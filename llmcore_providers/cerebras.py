@@ -4,12 +4,9 @@ from typing import TYPE_CHECKING, Literal
 
 from llmcore.provider import Correction, Provider
 
-from ._shared.chat import ChatOptions
+from ._shared.chat import ChatOptions, chat_host
 from ._shared.variables import Address, headers_from, under
-from .catalog import Catalog
 from .families.facts import facts
-from .families.open_models.facts import OPEN_MODELS
-from .protocols.openai_chat import OPENAI_CHAT
 
 if TYPE_CHECKING:
     from .catalog.ids import CerebrasId
@@ -26,16 +23,13 @@ class CerebrasOptions(ChatOptions, total=False):
     service_tier: Literal["auto", "default", "flex", "priority"]
 
 
-Cerebras: Provider["CerebrasId", CerebrasOptions] = Provider.define(
+Cerebras: Provider["CerebrasId", CerebrasOptions] = chat_host(
     "cerebras",
-    protocols=[OPENAI_CHAT],
     base_url=Address("https://api.cerebras.ai/v1").unless("CEREBRAS_BASE_URL", under("/v1")),
     default_headers=headers_from("CEREBRAS_CUSTOM_HEADERS"),
     env=["CEREBRAS_API_KEY"],
     options=CerebrasOptions,
-    catalog=Catalog("cerebras"),
     corrections=[
-        *OPEN_MODELS,
         facts("", top_k=False, checks_message_fields=True, max_completion_tokens=True, prompt_cache_key=True),
         Correction("", {"structured_output_with_tools": False}),
     ],

@@ -4,12 +4,10 @@ from typing import TYPE_CHECKING
 
 from llmcore.provider import Provider
 
-from ._shared.chat import LevelledCatalog, SamplingOptions
+from ._shared.chat import LevelledCatalog, SamplingOptions, chat_host
 from ._shared.chat_reasoning import REASONING_ENABLED
 from .families.claude.facts import CLAUDE
 from .families.claude.patches import CLAUDE_PATCHES
-from .families.open_models.facts import OPEN_MODELS
-from .protocols.openai_chat import OPENAI_CHAT
 
 if TYPE_CHECKING:
     from .catalog.ids import DeepinfraId
@@ -22,13 +20,12 @@ class DeepInfraOptions(SamplingOptions, total=False):
     """What `provider=` takes. Each goes into the body as it is."""
 
 
-DeepInfra: Provider["DeepinfraId", DeepInfraOptions] = Provider.define(
+DeepInfra: Provider["DeepinfraId", DeepInfraOptions] = chat_host(
     "deepinfra",
-    protocols=[OPENAI_CHAT],
     base_url="https://api.deepinfra.com/v1/openai",
     env=["DEEPINFRA_API_KEY"],
     options=DeepInfraOptions,
     catalog=LevelledCatalog("deepinfra"),
-    corrections=[*OPEN_MODELS, *CLAUDE],
+    corrections=CLAUDE,
     patches=[REASONING_ENABLED, *CLAUDE_PATCHES],
 )

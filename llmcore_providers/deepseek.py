@@ -4,10 +4,9 @@ from typing import TYPE_CHECKING, TypedDict
 
 from llmcore.provider import Correction, Provider
 
+from ._shared.chat import chat_host
 from ._shared.chat_reasoning import NO_THINKING_WITH_FORCED_TOOL, THINKING_TYPE
-from .catalog import Catalog
 from .families.facts import facts
-from .families.open_models.facts import OPEN_MODELS
 from .protocols.openai_chat import OPENAI_CHAT
 from .protocols.openai_responses import OPENAI_RESPONSES
 
@@ -25,15 +24,13 @@ class DeepSeekOptions(TypedDict, total=False):
     top_logprobs: int
 
 
-DeepSeek: Provider["DeepseekId", DeepSeekOptions] = Provider.define(
+DeepSeek: Provider["DeepseekId", DeepSeekOptions] = chat_host(
     "deepseek",
     protocols=[OPENAI_CHAT, OPENAI_RESPONSES],
     base_url="https://api.deepseek.com",
     env=["DEEPSEEK_API_KEY"],
     options=DeepSeekOptions,
-    catalog=Catalog("deepseek"),
     corrections=[
-        *OPEN_MODELS,
         facts("", top_k=False),
         Correction("", {"caching": "implicit"}),
         Correction("", {"structured_output": False, "json_mode": True}, "openai-chat"),

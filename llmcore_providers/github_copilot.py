@@ -7,10 +7,9 @@ from llmcore import Media, Message, ToolResult
 from llmcore.provider import Context, Draft, HttpRequest, Patch, Provider, When
 
 from ._shared.chat import ChatOptions
-from ._shared.gateways import CLAUDE_MARKERS, EVERY_FAMILY, FAMILY_PATCHES
+from ._shared.gateways import CLAUDE_MARKERS, gateway
 from ._toolkit.content import without
 from ._toolkit.drafts import each_message
-from .catalog import Catalog
 from .families.facts import facts
 from .protocols.anthropic_messages import ANTHROPIC_MESSAGES
 from .protocols.openai_chat import OPENAI_CHAT
@@ -77,14 +76,13 @@ _PATCHES = (
     ),
 )
 
-GitHubCopilot: Provider["GithubCopilotId", GitHubCopilotOptions] = Provider.define(
+GitHubCopilot: Provider["GithubCopilotId", GitHubCopilotOptions] = gateway(
     "github-copilot",
     protocols=[OPENAI_CHAT, OPENAI_RESPONSES, ANTHROPIC_MESSAGES],
     base_url="https://api.githubcopilot.com",
     env=["COPILOT_GITHUB_TOKEN", "GITHUB_TOKEN"],
     protocol_for=_protocol_for,
     options=GitHubCopilotOptions,
-    catalog=Catalog("github-copilot"),
-    corrections=[*EVERY_FAMILY, CLAUDE_MARKERS, facts("", OPENAI_CHAT.id, top_k=False, max_completion_tokens=True)],
-    patches=[*FAMILY_PATCHES, *_PATCHES],
+    corrections=[CLAUDE_MARKERS, facts("", OPENAI_CHAT.id, top_k=False, max_completion_tokens=True)],
+    patches=_PATCHES,
 )

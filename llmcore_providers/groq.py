@@ -4,11 +4,9 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from llmcore.provider import Context, Correction, Draft, Provider, Slot, When
 
-from ._shared.chat import ChatOptions
+from ._shared.chat import ChatOptions, chat_host
 from ._shared.variables import Address, headers_from, under
-from .catalog import Catalog
 from .families.facts import LEVELS, SWITCH, facts, reasons
-from .families.open_models.facts import OPEN_MODELS
 from .protocols.openai_chat import OPENAI_CHAT, ChatBody
 
 if TYPE_CHECKING:
@@ -54,17 +52,14 @@ _PARSED_REASONING = OPENAI_CHAT.patch(
     apply=_ask_for_parsed,
 )
 
-Groq: Provider["GroqId", GroqOptions] = Provider.define(
+Groq: Provider["GroqId", GroqOptions] = chat_host(
     "groq",
-    protocols=[OPENAI_CHAT],
     base_url=Address("https://api.groq.com/openai/v1").unless("GROQ_BASE_URL", under("/openai/v1")),
     default_headers=headers_from("GROQ_CUSTOM_HEADERS"),
     env=["GROQ_API_KEY"],
     options=GroqOptions,
-    catalog=Catalog("groq"),
     corrections=[
         Correction("", {"price_factors": {"flex": 1}}),
-        *OPEN_MODELS,
         facts("", top_k=False, checks_message_fields=True),
         reasons(r"qwen3\.[89]", "none", *LEVELS),
         Correction("", {"structured_output_with_tools": False}),

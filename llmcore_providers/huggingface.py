@@ -4,10 +4,7 @@ from typing import TYPE_CHECKING
 
 from llmcore.provider import Provider
 
-from ._shared.chat import ChatOptions
-from .catalog import Catalog
-from .families.open_models.facts import OPEN_MODELS
-from .protocols.openai_chat import OPENAI_CHAT
+from ._shared.chat import ChatOptions, chat_host
 
 if TYPE_CHECKING:
     from .catalog.ids import HuggingfaceId
@@ -20,12 +17,9 @@ class HuggingFaceOptions(ChatOptions, total=False):
     """What `provider=` takes. Each goes into the body as it is."""
 
 
-HuggingFace: Provider["HuggingfaceId", HuggingFaceOptions] = Provider.define(
+HuggingFace: Provider["HuggingfaceId", HuggingFaceOptions] = chat_host(
     "huggingface",
-    protocols=[OPENAI_CHAT],
     base_url="https://router.huggingface.co/v1",
     env=["HF_TOKEN"],
     options=HuggingFaceOptions,
-    catalog=Catalog("huggingface"),
-    corrections=OPEN_MODELS,
 )

@@ -9,10 +9,8 @@ from typing import Any
 from llmcore.provider import Correction, Provider
 
 from ._shared.chat import ChatOptions
-from ._shared.gateways import CLAUDE_MARKERS, EVERY_FAMILY, FAMILY_PATCHES
+from ._shared.gateways import CLAUDE_MARKERS, gateway
 from ._shared.variables import url_from
-from .catalog import Catalog
-from .protocols.openai_chat import OPENAI_CHAT
 
 __all__ = ["LiteLLM", "LiteLLMOptions"]
 
@@ -23,15 +21,12 @@ class LiteLLMOptions(ChatOptions, total=False):
     metadata: dict[str, Any]
 
 
-LiteLLM: Provider[str, LiteLLMOptions] = Provider.define(
+LiteLLM: Provider[str, LiteLLMOptions] = gateway(
     "litellm",
-    protocols=[OPENAI_CHAT],
     base_url=url_from("LITELLM_PROXY_API_BASE"),
     default_headers=lambda: {"x-litellm-include-cost-in-streaming-usage": "true"},
     env=["LITELLM_PROXY_API_KEY"],
     key_required=False,
     options=LiteLLMOptions,
-    catalog=Catalog("litellm"),
-    corrections=[*EVERY_FAMILY, CLAUDE_MARKERS, Correction("", {"states_bill": True})],
-    patches=FAMILY_PATCHES,
+    corrections=[CLAUDE_MARKERS, Correction("", {"states_bill": True})],
 )

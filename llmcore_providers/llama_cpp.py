@@ -4,9 +4,8 @@ from typing import Any
 
 from llmcore.provider import Provider
 
-from ._shared.chat import LOCAL_SERVER, ChatOptions
+from ._shared.chat import LOCAL_SERVER, ChatOptions, chat_host
 from ._shared.llama_cpp import LLAMA_CPP_CHAT, LLAMA_CPP_PATCHES
-from .catalog import Catalog
 
 __all__ = ["LlamaCpp", "LlamaCppOptions"]
 
@@ -21,13 +20,12 @@ class LlamaCppOptions(ChatOptions, total=False):
     repeat_penalty: float
 
 
-LlamaCpp: Provider[str, LlamaCppOptions] = Provider.define(
+LlamaCpp: Provider[str, LlamaCppOptions] = chat_host(
     "llama.cpp",
     protocols=[LLAMA_CPP_CHAT],
     base_url="http://127.0.0.1:8080/v1",
     key_required=False,
     options=LlamaCppOptions,
-    catalog=Catalog("llama.cpp"),
     corrections=LOCAL_SERVER,
     patches=LLAMA_CPP_PATCHES,
 )

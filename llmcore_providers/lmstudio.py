@@ -4,8 +4,7 @@ from typing import TYPE_CHECKING, TypedDict
 
 from llmcore.provider import Provider
 
-from ._shared.chat import LOCAL_SERVER
-from .catalog import Catalog
+from ._shared.chat import LOCAL_SERVER, chat_host
 from .protocols.openai_chat import OPENAI_CHAT
 from .protocols.openai_responses import OPENAI_RESPONSES
 
@@ -23,13 +22,12 @@ class LMStudioOptions(TypedDict, total=False):
     ttl: int
 
 
-LMStudio: Provider["LmstudioId", LMStudioOptions] = Provider.define(
+LMStudio: Provider["LmstudioId", LMStudioOptions] = chat_host(
     "lmstudio",
     protocols=[OPENAI_CHAT, OPENAI_RESPONSES],
     base_url="http://127.0.0.1:1234/v1",
     env=["LMSTUDIO_API_KEY"],
     key_required=False,
     options=LMStudioOptions,
-    catalog=Catalog("lmstudio"),
     corrections=LOCAL_SERVER,
 )

@@ -4,10 +4,9 @@ from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
 from llmcore.provider import Correction, Provider, Slot
 
+from ._shared.chat import chat_host
 from ._toolkit.drafts import each_message
-from .catalog import Catalog
 from .families.facts import facts, reasons
-from .families.open_models.facts import OPEN_MODELS
 from .protocols.openai_chat import OPENAI_CHAT
 
 if TYPE_CHECKING:
@@ -70,15 +69,12 @@ _PATCHES = (
     ),
 )
 
-Mistral: Provider["MistralId", MistralOptions] = Provider.define(
+Mistral: Provider["MistralId", MistralOptions] = chat_host(
     "mistral",
-    protocols=[OPENAI_CHAT],
     base_url="https://api.mistral.ai/v1",
     env=["MISTRAL_API_KEY"],
     options=MistralOptions,
-    catalog=Catalog("mistral"),
     corrections=[
-        *OPEN_MODELS,
         # These aliases have moved on to models that see.
         Correction(r"(magistral|ministral)-\w+-latest", {"input_modalities": ("text", "image")}),
         reasons("glm-5$", "low", "high", "max"),

@@ -4,11 +4,9 @@ from typing import TYPE_CHECKING, TypedDict
 
 from llmcore.provider import Correction, Provider
 
+from ._shared.chat import chat_host
 from ._shared.chat_reasoning import THINKING_TYPE
-from .catalog import Catalog
 from .families.facts import facts
-from .families.open_models.facts import OPEN_MODELS
-from .protocols.openai_chat import OPENAI_CHAT
 
 if TYPE_CHECKING:
     from .catalog.ids import MoonshotaiId
@@ -25,15 +23,12 @@ class MoonshotAIOptions(TypedDict, total=False):
 
 _SINCE_K2_5 = r"kimi-k(2\.[5-9]|[3-9])"
 
-MoonshotAI: Provider["MoonshotaiId", MoonshotAIOptions] = Provider.define(
+MoonshotAI: Provider["MoonshotaiId", MoonshotAIOptions] = chat_host(
     "moonshotai",
-    protocols=[OPENAI_CHAT],
     base_url="https://api.moonshot.ai/v1",
     env=["MOONSHOT_API_KEY"],
     options=MoonshotAIOptions,
-    catalog=Catalog("moonshotai"),
     corrections=[
-        *OPEN_MODELS,
         Correction("", {"forced_tools": False, "caching": "implicit"}),
         Correction("", {"json_mode": True}, "openai-chat"),
         facts("", top_k=False, max_temperature=1, video_parts=True),

@@ -5,10 +5,9 @@ from urllib.parse import urlsplit
 
 from llmcore.provider import Correction, Provider
 
-from ._shared.chat import LOCAL_SERVER
+from ._shared.chat import LOCAL_SERVER, chat_host
 from ._shared.ollama import KEEP_THE_WHOLE_PROMPT, OLLAMA_CHAT
 from ._shared.variables import Address, joined
-from .catalog import Catalog
 
 __all__ = ["Ollama", "OllamaOptions"]
 
@@ -29,14 +28,13 @@ def _url_of(host: str) -> str:
     return joined(url._replace(netloc=netloc).geturl(), "/v1")
 
 
-Ollama: Provider[str, OllamaOptions] = Provider.define(
+Ollama: Provider[str, OllamaOptions] = chat_host(
     "ollama",
     protocols=[OLLAMA_CHAT],
     base_url=Address("http://localhost:11434/v1").unless("OLLAMA_HOST", _url_of),
     env=["OLLAMA_API_KEY"],
     key_required=False,
     options=OllamaOptions,
-    catalog=Catalog("ollama"),
     corrections=(*LOCAL_SERVER, Correction("", {"forced_tools": False})),  # It ignores `tool_choice`.
     patches=[KEEP_THE_WHOLE_PROMPT],
 )

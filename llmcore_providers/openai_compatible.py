@@ -7,10 +7,8 @@ server knows go in `http=HttpOverlay(body=...)`.
 from llmcore.provider import Provider
 
 from ._shared.chat import ChatOptions
-from ._shared.gateways import EVERY_FAMILY, FAMILY_PATCHES
-from .catalog import Catalog
+from ._shared.gateways import gateway
 from .families.facts import facts
-from .protocols.openai_chat import OPENAI_CHAT
 
 __all__ = ["OpenAICompatible", "OpenAICompatibleOptions"]
 
@@ -19,16 +17,12 @@ class OpenAICompatibleOptions(ChatOptions, total=False):
     """What `provider=` takes. Each goes into the body as it is."""
 
 
-OpenAICompatible: Provider[str, OpenAICompatibleOptions] = Provider.define(
+OpenAICompatible: Provider[str, OpenAICompatibleOptions] = gateway(
     "openai-compatible",
-    protocols=[OPENAI_CHAT],
     key_required=False,
     options=OpenAICompatibleOptions,
-    catalog=Catalog("openai-compatible"),
     corrections=[
-        *EVERY_FAMILY,
         facts(r"^(o\d|gpt-\d)", top_k=False, max_completion_tokens=True),
         facts("^(google/|models/)?gemini-[3-9]", needs_signed_calls=True),
     ],
-    patches=FAMILY_PATCHES,
 )

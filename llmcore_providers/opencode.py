@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING, Any
 from llmcore import Reasoning
 from llmcore.provider import AuthRequest, Context, Draft, Provider, Slot, When, bearer
 
-from ._shared.gateways import EVERY_FAMILY, FAMILY_PATCHES
+from ._shared.gateways import gateway
 from ._toolkit.drafts import send_cache_key
-from .catalog import Catalog
 from .protocols.anthropic_messages import ANTHROPIC_MESSAGES
 from .protocols.gemini import GEMINI
 from .protocols.openai_chat import OPENAI_CHAT
@@ -57,14 +56,12 @@ _GPT5 = OPENAI_RESPONSES.patch(
     apply=_cache_key_and_summary,
 )
 
-OpenCode: Provider["OpencodeId"] = Provider.define(
+OpenCode: Provider["OpencodeId"] = gateway(
     "opencode",
     protocols=[OPENAI_CHAT, OPENAI_RESPONSES, ANTHROPIC_MESSAGES, GEMINI],
     base_url="https://opencode.ai/zen/v1",
     env=["OPENCODE_API_KEY"],
     protocol_for=_protocol_for,
     authenticate=_authenticate,
-    catalog=Catalog("opencode"),
-    corrections=EVERY_FAMILY,
-    patches=[*FAMILY_PATCHES, _GPT5],
+    patches=[_GPT5],
 )

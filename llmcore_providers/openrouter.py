@@ -7,7 +7,7 @@ from llmcore.provider import Context, Correction, Draft, Provider, Slot, When
 
 from ._shared.chat import LevelledCatalog, SamplingOptions
 from ._shared.chat_reasoning import REASONING_OBJECT
-from ._shared.gateways import CLAUDE_MARKERS, EVERY_FAMILY, FAMILY_PATCHES
+from ._shared.gateways import CLAUDE_MARKERS, gateway
 from ._toolkit.drafts import send_cache_key
 from .families.facts import facts
 from .protocols.anthropic_messages import ANTHROPIC_MESSAGES
@@ -62,7 +62,7 @@ _PATCHES = (
     ),
 )
 
-OpenRouter: Provider["OpenrouterId", OpenRouterOptions, OpenRouterTools] = Provider.define(
+OpenRouter: Provider["OpenrouterId", OpenRouterOptions, OpenRouterTools] = gateway(
     "openrouter",
     protocols=[OPENAI_CHAT, OPENAI_RESPONSES, ANTHROPIC_MESSAGES],
     base_url="https://openrouter.ai/api/v1",
@@ -71,11 +71,10 @@ OpenRouter: Provider["OpenrouterId", OpenRouterOptions, OpenRouterTools] = Provi
     catalog=LevelledCatalog("openrouter"),
     corrections=[
         Correction("", {"states_bill": True}),
-        *EVERY_FAMILY,
         CLAUDE_MARKERS,
         Correction("", {"hosted_tools": True}, OPENAI_CHAT.id),
         facts("", OPENAI_CHAT.id, video_parts=True, file_urls=True, any_audio_format=True, places_reasoning=True),
     ],
-    patches=[*FAMILY_PATCHES, *_PATCHES],
+    patches=_PATCHES,
     tools=OpenRouterTools(),
 )

@@ -22,11 +22,10 @@ from llmcore.provider import (
     mend_json,
 )
 
-from ._shared.gateways import EVERY_FAMILY, FAMILY_PATCHES
+from ._shared.gateways import gateway
 from ._shared.openai import hosted_tool
 from ._shared.variables import Address, headers_from
 from ._toolkit.content import given, typed, without
-from .catalog import Catalog
 from .families.facts import LEVELS, facts, reasons
 from .protocols.openai_chat import OPENAI_CHAT
 from .protocols.openai_responses import OPENAI_RESPONSES
@@ -180,7 +179,7 @@ def _note_sources(state: _State, item: JSONObject) -> None:
 
 _AGENT_API = OPENAI_RESPONSES.with_(parse=_parse, initial=_State, step=_step, count=lambda _, __: None)
 
-Perplexity: Provider["PerplexityId", PerplexityOptions, PerplexityTools] = Provider.define(
+Perplexity: Provider["PerplexityId", PerplexityOptions, PerplexityTools] = gateway(
     "perplexity",
     protocols=[_AGENT_API, OPENAI_CHAT],
     base_url=Address("https://api.perplexity.ai").unless("PERPLEXITY_BASE_URL"),
@@ -188,9 +187,7 @@ Perplexity: Provider["PerplexityId", PerplexityOptions, PerplexityTools] = Provi
     env=["PERPLEXITY_API_KEY"],
     options=PerplexityOptions,
     lower_options=_lower_options,
-    catalog=Catalog("perplexity"),
     corrections=[
-        *EVERY_FAMILY,
         Correction("", {"states_bill": True}),
         Correction("sonar", {"tools": False, "structured_output": True, "native": {"system_messages": False}}),
         reasons("deep-research", *LEVELS),
@@ -200,7 +197,7 @@ Perplexity: Provider["PerplexityId", PerplexityOptions, PerplexityTools] = Provi
         Correction("claude|gemini|gpt-[4-9]|grok", {"input_modalities": ("text", "image")}),
         facts("gpt-[4-9]", tool_result_media=("image",)),
     ],
-    patches=[*FAMILY_PATCHES, *_PATCHES],
+    patches=_PATCHES,
     tools=PerplexityTools(),
 )
 """Sonar and other makers' models, with a key from `PERPLEXITY_API_KEY`.

@@ -4,11 +4,9 @@ from typing import TYPE_CHECKING
 
 from llmcore.provider import Correction, Provider
 
-from ._shared.chat import LevelledCatalog, SamplingOptions
+from ._shared.chat import LevelledCatalog, SamplingOptions, chat_host
 from ._shared.chat_reasoning import REASONING_ENABLED
 from ._shared.variables import Address, headers_from, under
-from .families.open_models.facts import OPEN_MODELS
-from .protocols.openai_chat import OPENAI_CHAT
 
 if TYPE_CHECKING:
     from .catalog.ids import TogetheraiId
@@ -21,14 +19,13 @@ class TogetherAIOptions(SamplingOptions, total=False):
     """What `provider=` takes. Each goes into the body as it is."""
 
 
-TogetherAI: Provider["TogetheraiId", TogetherAIOptions] = Provider.define(
+TogetherAI: Provider["TogetheraiId", TogetherAIOptions] = chat_host(
     "togetherai",
-    protocols=[OPENAI_CHAT],
     base_url=Address("https://api.together.xyz/v1").unless("TOGETHER_BASE_URL", under("/v1")),
     default_headers=headers_from("TOGETHER_CUSTOM_HEADERS"),
     env=["TOGETHER_API_KEY"],
     options=TogetherAIOptions,
     catalog=LevelledCatalog("togetherai"),
-    corrections=[*OPEN_MODELS, Correction("deepseek-v[4-9]", {"forced_tools": False})],
+    corrections=[Correction("deepseek-v[4-9]", {"forced_tools": False})],
     patches=[REASONING_ENABLED],
 )

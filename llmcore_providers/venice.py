@@ -6,7 +6,7 @@ from llmcore.provider import Provider, Slot, When
 
 from ._shared.chat import LevelledCatalog, SamplingOptions
 from ._shared.chat_reasoning import REASONING_ENABLED
-from ._shared.gateways import EVERY_FAMILY, FAMILY_PATCHES
+from ._shared.gateways import gateway
 from ._toolkit.drafts import send_cache_key
 from .protocols.openai_chat import OPENAI_CHAT
 
@@ -39,13 +39,11 @@ _PATCHES = (
     ),
 )
 
-Venice: Provider["VeniceId", VeniceOptions] = Provider.define(
+Venice: Provider["VeniceId", VeniceOptions] = gateway(
     "venice",
-    protocols=[OPENAI_CHAT],
     base_url="https://api.venice.ai/api/v1",
     env=["VENICE_API_KEY"],
     options=VeniceOptions,
     catalog=LevelledCatalog("venice"),
-    corrections=EVERY_FAMILY,
-    patches=[*FAMILY_PATCHES, *_PATCHES],
+    patches=_PATCHES,
 )

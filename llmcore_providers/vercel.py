@@ -6,7 +6,7 @@ from llmcore.provider import Patch, Provider, Slot, When
 
 from ._shared.chat import ChatOptions, LevelledCatalog
 from ._shared.chat_reasoning import REASONING_OBJECT
-from ._shared.gateways import EVERY_FAMILY, FAMILY_PATCHES
+from ._shared.gateways import gateway
 from .protocols.anthropic_messages import ANTHROPIC_MESSAGES
 from .protocols.openai_chat import OPENAI_CHAT
 from .protocols.openai_responses import OPENAI_RESPONSES
@@ -34,13 +34,12 @@ _CACHING_AUTO = Patch.target(
     apply=lambda draft, _: draft.default(Slot.EXTENSIONS, {"providerOptions": {"gateway": {"caching": "auto"}}}),
 )
 
-Vercel: Provider["VercelId", VercelOptions] = Provider.define(
+Vercel: Provider["VercelId", VercelOptions] = gateway(
     "vercel",
     protocols=[OPENAI_CHAT, OPENAI_RESPONSES, ANTHROPIC_MESSAGES],
     base_url="https://ai-gateway.vercel.sh/v1",
     env=["AI_GATEWAY_API_KEY", "VERCEL_OIDC_TOKEN"],
     options=VercelOptions,
     catalog=LevelledCatalog("vercel"),
-    corrections=EVERY_FAMILY,
-    patches=[*FAMILY_PATCHES, REASONING_OBJECT, _CACHING_AUTO],
+    patches=[REASONING_OBJECT, _CACHING_AUTO],
 )

@@ -4,10 +4,9 @@ from typing import Any
 
 from llmcore.provider import Correction, Provider
 
-from ._shared.chat import LOCAL_SERVER, SamplingOptions
+from ._shared.chat import LOCAL_SERVER, SamplingOptions, chat_host
 from ._shared.chat_reasoning import TEMPLATE_THINKING
 from ._shared.variables import url_from
-from .catalog import Catalog
 from .families.facts import facts
 from .protocols.openai_chat import OPENAI_CHAT
 from .protocols.openai_responses import OPENAI_RESPONSES
@@ -23,14 +22,13 @@ class VLLMOptions(SamplingOptions, total=False):
     priority: int
 
 
-VLLM: Provider[str, VLLMOptions] = Provider.define(
+VLLM: Provider[str, VLLMOptions] = chat_host(
     "vllm",
     protocols=[OPENAI_CHAT, OPENAI_RESPONSES],
     base_url=url_from("VLLM_BASE_URL"),
     env=["VLLM_API_KEY"],
     key_required=False,
     options=VLLMOptions,
-    catalog=Catalog("vllm"),
     corrections=[
         *LOCAL_SERVER,
         facts("", video_parts=True),

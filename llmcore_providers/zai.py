@@ -5,12 +5,11 @@ from typing import TYPE_CHECKING, Any, TypedDict
 from llmcore import Reasoning
 from llmcore.provider import Context, Correction, Provider, Slot, When
 
+from ._shared.chat import chat_host
 from ._shared.chat_reasoning import level, reasoning_control
 from ._shared.variables import Address
 from ._toolkit.drafts import STREAMING
-from .catalog import Catalog
 from .families.facts import facts
-from .families.open_models.facts import OPEN_MODELS
 from .protocols.openai_chat import OPENAI_CHAT
 
 if TYPE_CHECKING:
@@ -49,15 +48,12 @@ _PATCHES = (
     ),
 )
 
-ZAI: Provider["ZaiId", ZAIOptions] = Provider.define(
+ZAI: Provider["ZaiId", ZAIOptions] = chat_host(
     "zai",
-    protocols=[OPENAI_CHAT],
     base_url=Address("https://api.z.ai/api/paas/v4").unless("ZAI_BASE_URL"),
     env=["ZHIPU_API_KEY", "ZAI_API_KEY"],
     options=ZAIOptions,
-    catalog=Catalog("zai"),
     corrections=[
-        *OPEN_MODELS,
         Correction("", {"caching": "implicit"}),
         facts("", top_k=False, max_temperature=1, video_parts=True),
         # It takes no schema, and no tool_choice but "auto".

@@ -5,7 +5,6 @@ from typing import Any, TypedDict
 from llmcore import Reasoning
 from llmcore.provider import Context, Correction
 from llmcore_providers.families.facts import SWITCH, facts, reasons
-from llmcore_providers.families.open_models.facts import OPEN_MODELS
 
 
 class AlibabaOptions(TypedDict, total=False):
@@ -28,7 +27,6 @@ def thinking_fields(reasoning: Reasoning, context: Context) -> dict[str, Any]:
 
 
 CORRECTIONS = (
-    *OPEN_MODELS,
     reasons("^qwen-(plus|turbo|flash)(?!-character)", *SWITCH),
     # Alibaba has no levels, even for models that have them elsewhere.
     reasons(r"deepseek-v[4-9]|glm-5\.2", *SWITCH),

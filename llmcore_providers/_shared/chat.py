@@ -1,12 +1,13 @@
 """What the modules of Chat hosts are made from."""
 
-from collections.abc import Mapping
-from typing import TypedDict
+from collections.abc import Mapping, Sequence
+from typing import Any, TypedDict
 
-from llmcore.provider import Correction
+from llmcore.provider import Correction, Provider
 from llmcore_providers.catalog import Catalog
 from llmcore_providers.families.facts import LEVELS, facts
 from llmcore_providers.families.open_models.facts import OPEN_MODELS
+from llmcore_providers.protocols.openai_chat import OPENAI_CHAT
 
 
 class ChatOptions(TypedDict, total=False):
@@ -32,8 +33,16 @@ class LevelledCatalog(Catalog):
         return {"reasoning_efforts": LEVELS, **listed} if listed.get("reasoning") else listed
 
 
+def chat_host(id: str, *, corrections: Sequence[Correction] = (), **description: Any) -> Provider:
+    """`Provider.define` for a host of open models. Its corrections go on top of what is true of those anywhere.
+
+    By default it speaks only Chat, and has the catalog that is listed under its id.
+    """
+    usual = {"protocols": [OPENAI_CHAT], "catalog": Catalog(id)}
+    return Provider.define(id, corrections=[*OPEN_MODELS, *corrections], **usual | description)
+
+
 LOCAL_SERVER: tuple[Correction, ...] = (
-    *OPEN_MODELS,
     # A schema becomes a grammar for the whole reply, which works for any model but leaves no way to call a tool.
     Correction("", {"structured_output": True, "structured_output_with_tools": False}),
     # The chat template is the model's own, and many reject a system message anywhere but first.

@@ -1,6 +1,9 @@
 """What a gateway needs to serve the models of every maker."""
 
-from llmcore.provider import Correction, Patch
+from collections.abc import Sequence
+from typing import Any
+
+from llmcore.provider import Correction, Patch, Provider
 from llmcore_providers.families.claude.facts import CLAUDE
 from llmcore_providers.families.claude.patches import CLAUDE_PATCHES
 from llmcore_providers.families.facts import LEVELS, facts
@@ -8,12 +11,11 @@ from llmcore_providers.families.gemini.facts import GEMINI_MODELS
 from llmcore_providers.families.gemini.schema import SANITIZE_JSON_SCHEMA
 from llmcore_providers.families.gpt.facts import GPT
 from llmcore_providers.families.grok import GROK
-from llmcore_providers.families.open_models.facts import OPEN_MODELS
 
+from .chat import chat_host
 from .openai_quirks import OPENAI_PATCHES
 
-EVERY_FAMILY: tuple[Correction, ...] = (
-    *OPEN_MODELS,
+_CORRECTIONS = (
     *GPT,
     *GROK,
     *CLAUDE,
@@ -24,7 +26,12 @@ EVERY_FAMILY: tuple[Correction, ...] = (
     # Only Messages can say how these stop thinking.
     Correction(r"claude-sonnet-(5[.-][5-9]|latest)", {"reasoning_efforts": (*LEVELS, "xhigh", "max")}, "openai-chat"),
 )
-FAMILY_PATCHES: tuple[Patch, ...] = (*OPENAI_PATCHES, *CLAUDE_PATCHES, SANITIZE_JSON_SCHEMA)
+_PATCHES = (*OPENAI_PATCHES, *CLAUDE_PATCHES, SANITIZE_JSON_SCHEMA)
 
 CLAUDE_MARKERS = Correction("claude", {"caching": "markers"}, "openai-chat")
 """For a gateway that passes cache markers on. Claude caches nothing without them."""
+
+
+def gateway(id: str, *, corrections: Sequence[Correction] = (), patches: Sequence[Patch] = (), **rest: Any) -> Provider:
+    """A `chat_host` that serves GPT, Grok, Claude and Gemini too, and so has their corrections and patches."""
+    return chat_host(id, corrections=[*_CORRECTIONS, *corrections], patches=[*_PATCHES, *patches], **rest)

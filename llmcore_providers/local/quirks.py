@@ -9,6 +9,7 @@ from llmcore import JSONObject, TurnEvent
 from llmcore.provider import Context, Correction, HttpRequest, Patch, When
 from llmcore_providers._shared.chat import LOCAL_SERVER
 from llmcore_providers._shared.llama_cpp import LLAMA_CPP_PATCHES
+from llmcore_providers.families.open_models.facts import OPEN_MODELS
 from llmcore_providers.protocols.openai_responses import OPENAI_RESPONSES
 
 
@@ -64,6 +65,7 @@ PATCHES = (
 )
 
 CORRECTIONS = (
+    *OPEN_MODELS,
     *LOCAL_SERVER,
     # Its Messages endpoint drops the schema.
     Correction("", {"structured_output": False}, protocol="anthropic-messages"),
