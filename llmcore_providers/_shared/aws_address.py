@@ -86,8 +86,7 @@ def _domains(region: str) -> Mapping[str, str]:
     except ImportError:
         raise InvalidRequestError(
             f"finding the address of {region} needs botocore: pip install 'llmcore-trio[bedrock]', "
-            "or use configure(base_url=...)",
-            stage="prepare",
+            "or use configure(base_url=...)"
         ) from None
     partitions = Loader().load_data("partitions")["partitions"]
     return next((part["outputs"] for part in partitions if re.match(part["regionRegex"], region)), _ORDINARY_DOMAINS)

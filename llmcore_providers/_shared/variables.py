@@ -57,7 +57,7 @@ def address_in(name: str, meaning: Callable[[str], str] = str) -> str:
     except ValueError:
         pass
     # The value is not shown: it may be a key that was pasted into the wrong variable.
-    raise InvalidRequestError(f"{name} must be an address such as https://host:port", stage="prepare")
+    raise InvalidRequestError(f"{name} must be an address such as https://host:port")
 
 
 def url_from(name: str) -> Callable[[Model], str]:
@@ -66,9 +66,7 @@ def url_from(name: str) -> Callable[[Model], str]:
     def base_url(model: Model) -> str:
         if url := address_in(name):
             return url
-        raise InvalidRequestError(
-            f"{model.provider.id} has no address; set {name}, or pass base_url to configure()", stage="prepare"
-        )
+        raise InvalidRequestError(f"{model.provider.id} has no address; set {name}, or pass base_url to configure()")
 
     return base_url
 

@@ -67,8 +67,7 @@ def _project_url(model: Model, gateway: str, version: str, project: str, locatio
     if not project:
         raise InvalidRequestError(
             f"{model.provider.id} needs a project: set GOOGLE_VERTEX_PROJECT or GOOGLE_CLOUD_PROJECT, "
-            "or use configure(project=...)",
-            stage="prepare",
+            "or use configure(project=...)"
         )
     return joined(gateway or _root(location, version), f"/projects/{path_segment(project)}/locations/{location}")
 
@@ -91,7 +90,5 @@ def _project(settings: Mapping[str, Any], variables: tuple[str, ...]) -> str:
 def _location(settings: Mapping[str, Any], variables: tuple[str, ...]) -> str:
     location = str(settings["location"] or variable(*variables)).strip().lower() or "global"
     if not re.fullmatch(r"[a-z0-9]+(-[a-z0-9]+)*", location):
-        raise InvalidRequestError(
-            f"location must be a name such as 'global' or 'us-central1', not {location!r}", stage="prepare"
-        )
+        raise InvalidRequestError(f"location must be a name such as 'global' or 'us-central1', not {location!r}")
     return location

@@ -47,7 +47,7 @@ def _inline_data_urls(messages: History, context: Context) -> History:
         except ValueError as error:
             if in_result:
                 return left_out(media, str(error))
-            raise InvalidRequestError(f"{_label(media)} cannot be read: {error}", stage="prepare") from error
+            raise InvalidRequestError(f"{_label(media)} cannot be read: {error}") from error
         media_type = held.media_type if media.media_type.endswith("/*") else media.media_type
         return evolve(media, media_type=media_type, data=held.data, url=None)
 
@@ -89,7 +89,7 @@ def _as_text(media: Media, context: Context) -> Text | Media:
     try:
         text = media.read_text()
     except ValueError as error:
-        raise InvalidRequestError(f"{_label(media)} cannot be read: {error}", stage="prepare") from error
+        raise InvalidRequestError(f"{_label(media)} cannot be read: {error}") from error
     if context.options.get("citations") and text.strip() and _CITES_TEXT.test(context):
         return evolve(media, media_type="text/plain", data=text.encode())
     return Text(f"Contents of {_label(media)}:\n{text}", cache=media.cache)
