@@ -48,6 +48,12 @@ class CacheControl(TypedDict):
     ttl: NotRequired[str]
 
 
+class TextPiece(TypedDict, total=False):
+    """Some of the words of reasoning or of a cited source, where a protocol gives them as a list."""
+
+    text: str | None
+
+
 def given(**fields: object) -> dict[str, Any]:
     """The fields that are not `None`."""
     return {name: value for name, value in fields.items() if value is not None}

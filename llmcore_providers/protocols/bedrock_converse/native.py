@@ -2,6 +2,7 @@
 
 from typing import Any, Literal, NotRequired, Required, TypedDict
 
+from llmcore_providers._toolkit.content import TextPiece
 from llmcore_providers.protocols.endings import Count
 
 
@@ -191,12 +192,6 @@ class ReasoningDelta(TypedDict, total=False):
     redactedContent: str | None
 
 
-class SourceText(TypedDict, total=False):
-    """Words from a cited source."""
-
-    text: str | None
-
-
 class WebLocation(TypedDict, total=False):
     """A cited page."""
 
@@ -226,7 +221,7 @@ class CitationDelta(TypedDict, total=False):
 
     title: str | None
     source: str | None
-    sourceContent: list[SourceText] | None
+    sourceContent: list[TextPiece] | None
     location: CitationLocation | None
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal, NotRequired, Required, TypeAlias, TypedDict
 
-from llmcore_providers._toolkit.content import CacheControl
+from llmcore_providers._toolkit.content import CacheControl, TextPiece
 from llmcore_providers.protocols.endings import Count
 
 # The request
@@ -216,19 +216,13 @@ class GeneratedImage(TypedDict, total=False):
     image_url: Link | None
 
 
-class ReasoningText(TypedDict, total=False):
-    """Some of the words in a `ReasoningContent`."""
-
-    text: str | None
-
-
 class ReasoningContent(TypedDict):
     """Reasoning inside `content`, in the shape that Responses gives it, as on Databricks."""
 
     type: Literal["reasoning"]
     text: NotRequired[str | None]
-    summary: NotRequired[list[ReasoningText] | None]
-    content: NotRequired[list[ReasoningText] | None]
+    summary: NotRequired[list[TextPiece] | None]
+    content: NotRequired[list[TextPiece] | None]
 
 
 class Delta(TypedDict, total=False):

@@ -2,6 +2,7 @@
 
 from typing import Any, Literal, NotRequired, Required, TypeAlias, TypedDict
 
+from llmcore_providers._toolkit.content import TextPiece
 from llmcore_providers.protocols.endings import Count
 
 
@@ -53,19 +54,13 @@ class InputFunctionOutput(TypedDict):
     output: str | list[InputPart]
 
 
-class ItemText(TypedDict, total=False):
-    """A piece of a reasoning item's summary or content."""
-
-    text: str | None
-
-
 class ReasoningItem(TypedDict, total=False):
     """The model's reasoning, which goes back as it came."""
 
     type: Required[Literal["reasoning"]]
     id: str | None
-    summary: list[ItemText] | None
-    content: list[ItemText] | None
+    summary: list[TextPiece] | None
+    content: list[TextPiece] | None
     encrypted_content: str | None
 
 
