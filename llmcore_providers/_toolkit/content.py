@@ -23,7 +23,7 @@ from llmcore import (
     ToolResult,
     UnsupportedCapabilityError,
 )
-from llmcore.provider import Context, mend_json, parse_json
+from llmcore.provider import Context, ShapeError, checker, mend_json, parse_json
 
 T = TypeVar("T")
 
@@ -68,6 +68,15 @@ def typed(fields: JSONObject | None, key: str, kind: type[T]) -> T | None:
     """A value of unchecked data, such as provider metadata, if it has the right type."""
     value = fields.get(key) if fields else None
     return value if isinstance(value, kind) else None
+
+
+def checked(native: JSONObject, shape: type, name: str) -> JSONObject:
+    """A piece of an answer that its event's check does not reach, if it has this shape. `name` is for the error."""
+    try:
+        checker(shape)(native)
+    except ShapeError as error:
+        raise InvalidProviderOutputError(f"the provider sent a malformed {name}: {error}") from None
+    return native
 
 
 def unknown_fields(native: Mapping[str, Any], *known: str) -> dict[str, Any]:

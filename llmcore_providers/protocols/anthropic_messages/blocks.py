@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from llmcore import JSON, Citation, HostedToolCall, HostedToolResult, InvalidProviderOutputError, JSONObject, Usage
-from llmcore.provider import Context, ShapeError, checker
-from llmcore_providers._toolkit.content import without
+from llmcore import JSON, Citation, HostedToolCall, HostedToolResult, JSONObject, Usage
+from llmcore.provider import Context
+from llmcore_providers._toolkit.content import checked, without
 from llmcore_providers.protocols.claude_citations import place
 from llmcore_providers.protocols.endings import tokens
 
@@ -20,10 +20,7 @@ def hosted_call(block: JSONObject, arguments: JSON, context: Context) -> HostedT
 
 def hosted_result(block: JSONObject, call_names: Mapping[str, str], context: Context) -> HostedToolResult:
     """A block whose type ends in `_tool_result`. After a pause, its call is in the turn before."""
-    try:
-        checker(HostedResultBlock)(block)
-    except ShapeError as error:
-        raise InvalidProviderOutputError(f"the provider sent a malformed {block['type']}: {error}") from None
+    checked(block, HostedResultBlock, block["type"])
     id, content = block["tool_use_id"], block.get("content")
     return HostedToolResult(
         id,

@@ -15,24 +15,12 @@ from llmcore import (
     HostedToolCallEvent,
     HostedToolResult,
     HostedToolResultEvent,
-    InvalidProviderOutputError,
     JSONObject,
     ToolDefinition,
     TurnEvent,
 )
-from llmcore.provider import (
-    Context,
-    EventWriter,
-    Frame,
-    ShapeError,
-    StreamError,
-    TextBuffer,
-    checker,
-    json_frame,
-    mend_json,
-    mend_text,
-)
-from llmcore_providers._toolkit.content import without
+from llmcore.provider import Context, EventWriter, Frame, StreamError, TextBuffer, json_frame, mend_json, mend_text
+from llmcore_providers._toolkit.content import checked, without
 from llmcore_providers.protocols.billing import name_at
 from llmcore_providers.protocols.endings import broken_off, is_broken_off
 
@@ -155,16 +143,8 @@ def _complete_arguments(state: ResponsesState, key: Hashable, whole: str | None)
             state.arguments[key].add(whole[len(sent) :])
 
 
-def _checked(item: JSONObject) -> JSONObject:
-    try:
-        checker(AnyItem)(item)
-    except ShapeError as error:
-        raise InvalidProviderOutputError(f"the provider sent a malformed output item: {error}") from None
-    return item
-
-
 def _item_event(state: ResponsesState, event: JSONObject) -> None:
-    item = _checked(event["item"])
+    item = checked(event["item"], AnyItem, "output item")
     key = _key(event)
     if event["type"] == "response.output_item.done":
         # Its deltas may have named it by id, or not at all.
@@ -288,7 +268,7 @@ def _end(state: ResponsesState, event: JSONObject) -> None:
     _identify(state, event)
     state.final_response = response
     state.opaque |= whereabouts(response, state.response_id, state.context)
-    _finish_remaining(state, [_checked(item) for item in response.get("output") or ()])
+    _finish_remaining(state, [checked(item, AnyItem, "output item") for item in response.get("output") or ()])
     _keep_late_seals(state, response.get("output") or ())
     if usage := response.get("usage"):
         state.usage(read_usage(usage))
