@@ -8,7 +8,7 @@ from attrs import define, field
 
 from llmcore import Citation
 from llmcore.provider import Context, mend_json, mend_text
-from llmcore_providers._toolkit.content import json_text
+from llmcore_providers._toolkit.content import json_text, unknown_fields
 
 from .native import CitationMetadata, GroundingChunk, GroundingMetadata, GroundingSupport, Segment, Source
 
@@ -72,7 +72,7 @@ class Grounding:
 def _citation(source: Source, span: list[int], context: Context) -> Citation:
     """What a `Citation` has no field for, such as a file's `customMetadata`, is its provider metadata."""
     page, last_page = _pages(source)
-    rest = {key: value for key, value in source.items() if key not in _READ and value is not None}
+    rest = unknown_fields(source, *_READ)
     return Citation(
         source.get("uri") or source.get("sourceUri"),
         source.get("title"),

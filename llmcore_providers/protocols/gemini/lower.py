@@ -113,11 +113,6 @@ def continuation_token(messages: Sequence[Message], context: Context) -> str | N
     return typed(context.recall(messages[-1]), "continuation_token", str)
 
 
-def signature_of(part: llmcore.Part, context: Context) -> str | None:
-    """The thought signature that this model put on a part."""
-    return typed(context.recall(part), "signature", str) if part.provider_metadata else None
-
-
 def _generation_config(slot: Slot, **settings: Any) -> Iterator[Fragment]:
     if config := given(**settings):
         yield Fragment(slot, {"generationConfig": config})

@@ -8,12 +8,12 @@ import attrs
 
 from llmcore import HostedToolCall, HostedToolResult, Message, Part, Reasoning, ToolResult
 from llmcore.provider import Context, Draft, Patch, Slot, When, by_round
-from llmcore_providers._toolkit.content import json_text
+from llmcore_providers._toolkit.content import json_text, typed
 from llmcore_providers._toolkit.histories import History, each_answer, map_parts, with_parts
 from llmcore_providers.families.gemini.facts import WITHOUT_PENALTIES
 from llmcore_providers.families.gemini.schema import SANITIZE_JSON_SCHEMA
 
-from .lower import continuation_token, signature_of, thinking, thinks
+from .lower import continuation_token, thinking, thinks
 from .native import GeminiBody
 
 GeminiDraft: TypeAlias = Draft[GeminiBody]
@@ -46,7 +46,7 @@ def _drop_media_processing(message: Message, _: Context) -> Message:
 @each_answer
 def _sign_calls(message: Message, context: Context) -> Message:
     calls = message.tool_calls
-    if not calls or signature_of(calls[0], context):
+    if not calls or typed(context.recall(calls[0]), "signature", str):
         return message
     first = attrs.evolve(calls[0], provider_metadata=context.stamp(signature="skip_thought_signature_validator"))
     return with_parts(message, (first if part is calls[0] else part for part in message.content))
