@@ -1,13 +1,12 @@
 """GitHub Copilot: Claude on Messages, GPT-5 and later on Responses, and the rest on Chat."""
 
-import re
 from typing import TYPE_CHECKING, Any
 
 from llmcore import Media, Message, ToolResult
 from llmcore.provider import Context, Draft, HttpRequest, Patch, Provider, When
 
 from ._shared.chat import ChatOptions
-from ._shared.gateways import CLAUDE_MARKERS, gateway
+from ._shared.gateways import CLAUDE_MARKERS, gateway, protocol_by_family
 from ._toolkit.content import without
 from ._toolkit.drafts import each_message
 from .families.facts import facts
@@ -24,12 +23,6 @@ __all__ = ["GitHubCopilot", "GitHubCopilotOptions"]
 
 class GitHubCopilotOptions(ChatOptions, total=False):
     """What `provider=` takes. Each goes into the body as it is."""
-
-
-def _protocol_for(family: str) -> str:
-    if "claude" in family:
-        return ANTHROPIC_MESSAGES.id
-    return OPENAI_RESPONSES.id if re.match(r"gpt-[5-9]", family) else OPENAI_CHAT.id
 
 
 def _has_image(message: Message) -> bool:
@@ -81,7 +74,7 @@ GitHubCopilot: Provider["GithubCopilotId", GitHubCopilotOptions] = gateway(
     protocols=[OPENAI_CHAT, OPENAI_RESPONSES, ANTHROPIC_MESSAGES],
     base_url="https://api.githubcopilot.com",
     env=["COPILOT_GITHUB_TOKEN", "GITHUB_TOKEN"],
-    protocol_for=_protocol_for,
+    protocol_for=protocol_by_family({"claude": ANTHROPIC_MESSAGES.id, "^gpt-[5-9]": OPENAI_RESPONSES.id}),
     options=GitHubCopilotOptions,
     corrections=[CLAUDE_MARKERS, facts("", OPENAI_CHAT.id, top_k=False, max_completion_tokens=True)],
     patches=_PATCHES,

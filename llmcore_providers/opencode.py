@@ -1,13 +1,12 @@
 """OpenCode Zen, a gateway that serves Claude, GPT and Gemini each on its maker's protocol, and the rest on Chat."""
 
-import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from llmcore import Reasoning
 from llmcore.provider import AuthRequest, Context, Draft, Provider, Slot, When, bearer
 
-from ._shared.gateways import gateway
+from ._shared.gateways import gateway, protocol_by_family
 from ._toolkit.drafts import send_cache_key
 from .protocols.anthropic_messages import ANTHROPIC_MESSAGES
 from .protocols.gemini import GEMINI
@@ -21,18 +20,14 @@ if TYPE_CHECKING:
 __all__ = ["OpenCode"]
 
 _PROTOCOLS = {
-    r"claude|qwen3\.\d+-plus|minimax-m2.*-free": ANTHROPIC_MESSAGES.id,
-    r"gpt-\d": OPENAI_RESPONSES.id,
-    "gemini": GEMINI.id,
+    r"^(claude|qwen3\.\d+-plus|minimax-m2.*-free)": ANTHROPIC_MESSAGES.id,
+    r"^gpt-\d": OPENAI_RESPONSES.id,
+    "^gemini": GEMINI.id,
 }
 _KEY_HEADERS = {
     ("/messages", "/messages/count_tokens"): "x-api-key",
     (":streamGenerateContent", ":generateContent", ":countTokens"): "x-goog-api-key",
 }
-
-
-def _protocol_for(family: str) -> str:
-    return next((id for pattern, id in _PROTOCOLS.items() if re.match(pattern, family)), OPENAI_CHAT.id)
 
 
 def _authenticate(request: AuthRequest) -> Mapping[str, str]:
@@ -61,7 +56,7 @@ OpenCode: Provider["OpencodeId"] = gateway(
     protocols=[OPENAI_CHAT, OPENAI_RESPONSES, ANTHROPIC_MESSAGES, GEMINI],
     base_url="https://opencode.ai/zen/v1",
     env=["OPENCODE_API_KEY"],
-    protocol_for=_protocol_for,
+    protocol_for=protocol_by_family(_PROTOCOLS),
     authenticate=_authenticate,
     patches=[_GPT5],
 )

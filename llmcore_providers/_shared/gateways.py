@@ -1,6 +1,7 @@
 """What a gateway needs to serve the models of every maker."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from llmcore.provider import Correction, Patch, Provider
@@ -30,6 +31,11 @@ _PATCHES = (*OPENAI_PATCHES, *CLAUDE_PATCHES, SANITIZE_JSON_SCHEMA)
 
 CLAUDE_MARKERS = Correction("claude", {"caching": "markers"}, "openai-chat")
 """For a gateway that passes cache markers on. Claude caches nothing without them."""
+
+
+def protocol_by_family(protocols: Mapping[str, str]) -> Callable[[str], str]:
+    """A `protocol_for` that gives the protocol of the first pattern found in the family, or else Chat."""
+    return lambda family: next((id for pattern, id in protocols.items() if re.search(pattern, family)), "openai-chat")
 
 
 def gateway(id: str, *, corrections: Sequence[Correction] = (), patches: Sequence[Patch] = (), **rest: Any) -> Provider:
