@@ -13,7 +13,7 @@ from llmcore import Cache, Request, ToolDefinition, UnsupportedCapabilityError
 from llmcore.provider import Context, Correction, Draft, Patch, Slot, When
 from llmcore_providers._toolkit.content import half_day_ttl
 from llmcore_providers._toolkit.drafts import send_cache_key
-from llmcore_providers._toolkit.schema_roots import object_root
+from llmcore_providers._toolkit.schemas import object_root
 from llmcore_providers.families.facts import COMMON_IMAGE_TYPES, PLAIN_TOOL_NAME, facts
 from llmcore_providers.families.gpt.facts import GPT_5_6_ONWARD, READS_IMAGES
 from llmcore_providers.families.gpt.patches import (

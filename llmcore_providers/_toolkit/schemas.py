@@ -1,4 +1,4 @@
-"""Finding one's way in a JSON Schema."""
+"""Finding one's way in a JSON Schema, and the rewrites that several dialects share."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -10,6 +10,7 @@ from llmcore.provider import map_subschemas
 from .content import json_text, without
 
 COMBINATORS = ("allOf", "anyOf", "oneOf")
+REFUSED_AT_ROOT = frozenset({*COMBINATORS, "enum", "not"})
 DEFINITIONS = ("$defs", "definitions")
 TYPE_NAMES = {str: "string", bool: "boolean", int: "integer", float: "number", type(None): "null"}
 
@@ -51,3 +52,33 @@ def described(schema: JSONObject, keywords: JSONObject) -> dict[str, Any]:
     """The schema with these keywords, which the provider refuses, told to the model in its description."""
     note = {"description": f"{schema.get('description', '')} {json_text(keywords)}".lstrip()} if keywords else {}
     return {**schema, **note}
+
+
+def object_root(schema: JSONObject) -> JSONObject:
+    """The schema with a plain object at its root, as most providers need: a combinator's branches are merged."""
+    if schema.get("type") == "object" and "properties" in schema and not schema.keys() & REFUSED_AT_ROOT:
+        return schema
+    root = dereferenced(schema, schema)
+    choices: dict[str, list[JSON]] = {}
+    required = _gather(root, schema, choices, set())
+    merged = without(root, *REFUSED_AT_ROOT, "required")
+    properties = {name: found[0] if len(found) == 1 else {"anyOf": found} for name, found in choices.items()}
+    return {**merged, "type": "object", "properties": properties} | ({"required": required} if required else {})
+
+
+def _gather(schema: JSON, root: JSONObject, choices: dict[str, list[JSON]], visited: set[str]) -> list[str]:
+    """Add the properties of a schema and its branches to `choices`, and return the names that are always required."""
+    if not isinstance(schema, Mapping) or schema.get("$ref") in visited:
+        return []
+    if "$ref" in schema:
+        visited.add(schema["$ref"])
+        schema = dereferenced(schema, root)
+    for name, choice in schema.get("properties", {}).items():
+        if choice not in choices.setdefault(name, []):
+            choices[name].append(choice)
+    required = list(schema.get("required", ()))
+    for key in COMBINATORS:
+        branches = [_gather(branch, root, choices, visited) for branch in schema.get(key, ())]
+        holds = any if key == "allOf" else all
+        required += [name for names in branches for name in names if holds(name in other for other in branches)]
+    return list(dict.fromkeys(required))

@@ -3,7 +3,7 @@
 import pytest
 from jsonschema import Draft202012Validator
 
-from llmcore_providers._toolkit.schema_roots import object_root
+from llmcore_providers._toolkit.schemas import object_root
 from llmcore_providers.families.gpt.schema import strict_schema, with_array_items
 
 TEXT = {"type": "string"}

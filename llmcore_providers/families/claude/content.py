@@ -7,8 +7,7 @@ from attrs import evolve
 from llmcore import Citation, JSONObject, Text, ToolCall
 from llmcore.provider import Context, Patch
 from llmcore_providers._toolkit.histories import CLAUDE_RULES, History, with_parts
-from llmcore_providers._toolkit.schema_roots import object_root
-from llmcore_providers._toolkit.schemas import COMBINATORS, dereferenced, described
+from llmcore_providers._toolkit.schemas import COMBINATORS, dereferenced, described, object_root
 from llmcore_providers.patches.tool_ids import SAFE_WORD, legal_ids
 
 from .facts import IS_CLAUDE

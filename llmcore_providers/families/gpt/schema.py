@@ -6,9 +6,9 @@ from typing import Any
 
 from llmcore import JSON, JSONObject, OutputSchema
 from llmcore.provider import map_subschemas
-from llmcore_providers._toolkit.schema_roots import REFUSED_AT_ROOT
 from llmcore_providers._toolkit.schemas import (
     DEFINITIONS,
+    REFUSED_AT_ROOT,
     TYPE_NAMES,
     Inexpressible,
     dereferenced,
