@@ -46,7 +46,8 @@ def _drop_media_processing(message: Message, _: Context) -> Message:
 @each_answer
 def _sign_calls(message: Message, context: Context) -> Message:
     calls = message.tool_calls
-    if not calls or typed(context.recall(calls[0]), "signature", str):
+    signature = typed(context.recall(calls[0]), "signature", str) if calls else None
+    if signature or not calls:
         return message
     first = attrs.evolve(calls[0], provider_metadata=context.stamp(signature="skip_thought_signature_validator"))
     return with_parts(message, (first if part is calls[0] else part for part in message.content))
