@@ -3,8 +3,14 @@
 from typing import Any, TypedDict
 
 from llmcore import Reasoning
-from llmcore.provider import Context, Correction
+from llmcore.provider import Context, Correction, Provider, When
 from llmcore_providers.families.facts import SWITCH, facts, reasons
+from llmcore_providers.protocols.openai_chat import OPENAI_CHAT
+from llmcore_providers.protocols.openai_responses import OPENAI_RESPONSES
+
+from .chat import chat_host
+from .chat_reasoning import NO_THINKING_WITH_FORCED_TOOL, reasoning_control
+from .variables import Address
 
 
 class AlibabaOptions(TypedDict, total=False):
@@ -17,7 +23,7 @@ class AlibabaOptions(TypedDict, total=False):
     vl_high_resolution_images: bool
 
 
-def thinking_fields(reasoning: Reasoning, context: Context) -> dict[str, Any]:
+def _thinking_fields(reasoning: Reasoning, context: Context) -> dict[str, Any]:
     """The switch and the budget. A model that always thinks has no switch."""
     thinks = reasoning.effort != "none"
     return {
@@ -26,7 +32,7 @@ def thinking_fields(reasoning: Reasoning, context: Context) -> dict[str, Any]:
     }
 
 
-CORRECTIONS = (
+_CORRECTIONS = (
     reasons("^qwen-(plus|turbo|flash)(?!-character)", *SWITCH),
     # Alibaba has no levels, even for models that have them elsewhere.
     reasons(r"deepseek-v[4-9]|glm-5\.2", *SWITCH),
@@ -37,3 +43,17 @@ CORRECTIONS = (
     Correction(r"^qwen(3(\.\d+)?)?-(coder-|vl-)?(max|plus|flash)", {"caching": "markers"}, "openai-chat"),
     facts("", video_parts=True),
 )
+
+
+def region(id: str, *, url: str, options: type, reason: str, unasked: When | None = None) -> Provider:
+    """One region's provider. `reason` and `unasked` are those of its `reasoning_control`."""
+    thinking = reasoning_control(f"target.{id}.enable-thinking", reason=reason, spell=_thinking_fields, unasked=unasked)
+    return chat_host(
+        id,
+        protocols=[OPENAI_CHAT, OPENAI_RESPONSES],
+        base_url=Address(url).unless("DASHSCOPE_COMPATIBLE_BASE_URL"),
+        env=["DASHSCOPE_API_KEY"],
+        options=options,
+        corrections=_CORRECTIONS,
+        patches=[thinking, NO_THINKING_WITH_FORCED_TOOL],
+    )
