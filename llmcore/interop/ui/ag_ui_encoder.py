@@ -11,7 +11,7 @@ from llmcore.values.strict_json import as_text, json_or_text
 from .encoders import FAILED, Chunks
 from .ids import approval_id
 from .sent import Sent
-from .showing import Answer, ChatEncoder, Wait, calls_in, shown_file, shown_sources, without
+from .showing import Answer, ChatEncoder, Wait, calls_in, shown_file, shown_parts, shown_sources, without
 
 _ANSWER_SCHEMA = {
     "type": "object",
@@ -49,7 +49,7 @@ class AgUiEncoder(ChatEncoder):
         self._early: tuple[JSON, ...] | None = None  # The results of the turn in hand, which stand once it is whole.
         self._arguments: Mapping[str, str] = {}  # What the browser was sent, by the provider's id of the call.
         self._open: Mapping[str, str] = {}  # "text", "reasoning" or "call", by the browser's id.
-        self._in_step = self._has_whole_chat = False
+        self._has_whole_chat = False
 
     def on_page(self, before: Callable[[], list[JSON]]) -> Self:
         blank = type(self)(self._answer, None)
@@ -65,7 +65,7 @@ class AgUiEncoder(ChatEncoder):
 
     @staticmethod
     def user_message(message: Message) -> dict[str, JSON]:
-        parts = [_user_part(part) for part in message.content if isinstance(part, Text | Media)]
+        parts = shown_parts(message.content, _user_file)
         is_plain = [type(part) for part in message.content] == [Text]
         return {"id": message.id, "role": "user", "content": message.text if is_plain else parts}
 
@@ -221,9 +221,6 @@ class AgUiEncoder(ChatEncoder):
         if self._in_step:
             yield {"type": "STEP_FINISHED", "stepName": f"turn {self._turn}"}
 
-    def _id(self, kind: str) -> str:
-        return f"{self._answer.id}/{self._turn}/{kind}"
-
 
 def _outcome(waits: list[Wait]) -> JSON:
     interrupts = [
@@ -240,9 +237,7 @@ def _function_call(id: str, call: ToolCall | HostedToolCall) -> JSON:
     return {"id": id, "type": "function", "function": {"name": call.name, "arguments": as_text(call.input)}}
 
 
-def _user_part(part: Text | Media) -> JSON:
-    if isinstance(part, Text):
-        return {"type": "text", "text": part.text}
+def _user_file(part: Media) -> JSON:
     kind, url = part.media_type.partition("/")[0], shown_file(part)["url"]
     source = {"type": "url", "value": url} if part.url else {"type": "data", "value": url.partition(",")[2]}
     return {

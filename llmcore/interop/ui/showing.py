@@ -7,7 +7,7 @@ rest from a state, as whole steps.
 import base64
 import copy
 from abc import abstractmethod
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, Self, assert_never
 
 from llmcore import values
@@ -71,6 +71,7 @@ class ChatEncoder(Encoder):
         # The browser's ids of the calls that it has with no result. A client throws at the result of any other.
         self._unanswered: frozenset[str] = frozenset()
         self._known: frozenset[str] = frozenset()  # Those of the sub-agents' calls that it has.
+        self._in_step = False
 
     def catch_up(self, state: RunState[Any]) -> tuple[Self, list[JSON]]:
         """Like `encode`, for the turns and results of the state that the page lacks."""
@@ -164,8 +165,10 @@ class ChatEncoder(Encoder):
         self._unanswered -= {id}
         if result.is_error:  # Its text is written for the model, and may hold what the user should not see.
             yield self._error(id, TOOL_REFUSED if refused else TOOL_FAILED)
+        elif isinstance(result, ToolResult) and isinstance(result.content, tuple):
+            yield self._output(id, shown_parts(result.content, shown_file))
         else:
-            yield self._output(id, _shown_output(result) if isinstance(result, ToolResult) else result.content)
+            yield self._output(id, result.content)
 
     def _conclusion(self, state: RunState[Any]) -> Chunks:
         yield from self._news(state)
@@ -185,6 +188,9 @@ class ChatEncoder(Encoder):
 
     def _call_id(self, providers_id: str) -> str:
         return call_id(self._run_id, self._turn, providers_id)
+
+    def _id(self, name: str) -> str:
+        return f"{self._answer.id}/{self._turn}/{name}"
 
     @abstractmethod
     def _opening(self) -> Chunks: ...
@@ -249,11 +255,9 @@ def without(mapping: Mapping[str, str], key: str) -> dict[str, str]:
     return {name: value for name, value in mapping.items() if name != key}
 
 
-def _shown_output(result: ToolResult) -> JSON:
-    content = result.content
-    if not isinstance(content, tuple):
-        return content
-    return [{"type": "text", "text": part.text} if isinstance(part, Text) else shown_file(part) for part in content]
+def shown_parts(content: Iterable[values.Part], as_file: Callable[[Media], JSON]) -> list[JSON]:
+    parts = [part for part in content if isinstance(part, Text | Media)]
+    return [{"type": "text", "text": part.text} if isinstance(part, Text) else as_file(part) for part in parts]
 
 
 def shown_file(media: Media) -> dict[str, str]:

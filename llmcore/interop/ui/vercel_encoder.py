@@ -5,13 +5,13 @@ from copy import copy
 from itertools import takewhile
 from typing import Any, ClassVar, assert_never
 
-from llmcore.values import JSON, HostedToolCall, Media, Message, Text, ToolCall, TurnEvent, TurnResult
+from llmcore.values import JSON, HostedToolCall, Media, Message, ToolCall, TurnEvent, TurnResult
 
 from ..nodes import Node
 from .encoders import FAILED, Chunks
 from .ids import approval_id
 from .sent import Sent
-from .showing import TOOL_REFUSED, Answer, ChatEncoder, Wait, shown_file, shown_sources, without
+from .showing import TOOL_REFUSED, Answer, ChatEncoder, Wait, shown_file, shown_parts, shown_sources, without
 
 _NEVER_MADE = "The model did not finish this call."
 
@@ -48,7 +48,6 @@ class VercelEncoder(ChatEncoder):
         self._asked = {id for id, part in calls.items() if _is_asked(part)}
         self._known = frozenset(calls)
         self._decided = {id for id, part in calls.items() if part["state"].value == "approval-responded"}
-        self._in_step = False
         self._unfinished: Mapping[str, str] = {}  # The names of the calls whose arguments are not yet whole.
         self._blocks: Mapping[str, str] = {}  # The kinds of the open blocks, by the browser's id.
 
@@ -60,8 +59,7 @@ class VercelEncoder(ChatEncoder):
 
     @staticmethod
     def user_message(message: Message) -> dict[str, JSON]:
-        parts = [_user_part(part) for part in message.content if isinstance(part, Text | Media)]
-        return {"id": message.id, "role": "user", "parts": parts}
+        return {"id": message.id, "role": "user", "parts": shown_parts(message.content, _user_file)}
 
     def _opening(self) -> Chunks:
         yield {"type": "start", "messageId": self._answer.id}
@@ -73,13 +71,13 @@ class VercelEncoder(ChatEncoder):
     def _turn_chunks(self, event: TurnEvent) -> Chunks:
         match event.type:
             case "text-delta" | "reasoning-delta":
-                yield {"type": event.type, "id": self._block_id(event.id), "delta": event.text}
+                yield {"type": event.type, "id": self._id(event.id), "delta": event.text}
             case "text-start" | "reasoning-start":
-                self._blocks = {**self._blocks, self._block_id(event.id): event.type.removesuffix("-start")}
-                yield {"type": event.type, "id": self._block_id(event.id)}
+                self._blocks = {**self._blocks, self._id(event.id): event.type.removesuffix("-start")}
+                yield {"type": event.type, "id": self._id(event.id)}
             case "text-end" | "reasoning-end":
-                self._blocks = without(self._blocks, self._block_id(event.id))
-                yield {"type": event.type, "id": self._block_id(event.id)}
+                self._blocks = without(self._blocks, self._id(event.id))
+                yield {"type": event.type, "id": self._id(event.id)}
             case "tool-input-start":
                 self._unfinished = {**self._unfinished, event.id: event.name}
                 yield _about("tool-input-start", self._call_id(event.id), toolName=event.name)
@@ -101,7 +99,7 @@ class VercelEncoder(ChatEncoder):
     def _whole_turn(self, turn: TurnResult) -> Chunks:
         for number, source in enumerate(shown_sources(turn.message)):
             kind = {"type": "source-url"} if "url" in source else {"type": "source-document", "mediaType": "text/plain"}
-            yield {**kind, "sourceId": self._block_id(f"source-{number}"), **source}
+            yield {**kind, "sourceId": self._id(f"source-{number}"), **source}
         yield from (shown_file(part) for part in turn.message.content if isinstance(part, Media))
         yield from map(self._call, turn.tool_calls)
         yield from self._end_blocks()
@@ -168,9 +166,6 @@ class VercelEncoder(ChatEncoder):
         if self._in_step:
             yield {"type": "finish-step"}
 
-    def _block_id(self, id: str) -> str:
-        return f"{self._answer.id}/{self._turn}/{id}"
-
 
 class Vercel7Encoder(VercelEncoder):
     """Version 7 can take a step back."""
@@ -191,9 +186,7 @@ def _is_asked(part: Node) -> bool:
     return not part["providerExecuted"].value or part["state"].value == "approval-requested"
 
 
-def _user_part(part: Text | Media) -> JSON:
-    if isinstance(part, Text):
-        return {"type": "text", "text": part.text}
+def _user_file(part: Media) -> JSON:
     return shown_file(part) | ({"filename": part.filename} if part.filename else {})
 
 
