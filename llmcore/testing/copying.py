@@ -20,13 +20,7 @@ class Unredactable(AssertionError):
 
 def copied(response: httpx.Response, keep: Callable[[bytes], None]) -> httpx.Response:
     """The same response. When it is closed, `keep` gets as much of its body as was read, decompressed."""
-
-    def on_close(received: bytes) -> None:
-        with suppress(InvalidProviderOutputError):  # Broken compression: the call has failed, with no body to keep.
-            keep(b"".join(inflater(response.headers.get("content-encoding", ""))(received)))
-
-    body = _CopiedBody(cast(httpx.AsyncByteStream, response.stream), on_close)
-    return httpx.Response(response.status_code, headers=response.headers, stream=body)
+    return httpx.Response(response.status_code, headers=response.headers, stream=_CopiedBody(response, keep))
 
 
 def redacted_body(body: bytes, content_type: str, secrets: Sequence[str]) -> bytes:
@@ -50,8 +44,10 @@ def check_not_spelled_out(body: bytes, events: Iterable[TurnEvent], secrets: Seq
 
 
 class _CopiedBody(httpx.AsyncByteStream):
-    def __init__(self, stream: httpx.AsyncByteStream, on_close: Callable[[bytes], None]) -> None:
-        self._stream, self._chunks, self._on_close = stream, aiter(stream), on_close
+    def __init__(self, response: httpx.Response, keep: Callable[[bytes], None]) -> None:
+        stream = cast(httpx.AsyncByteStream, response.stream)
+        self._stream, self._chunks, self._keep = stream, aiter(stream), keep
+        self._encoding = response.headers.get("content-encoding", "")
         self._received = bytearray()
 
     def __aiter__(self) -> Self:
@@ -64,4 +60,5 @@ class _CopiedBody(httpx.AsyncByteStream):
 
     async def aclose(self) -> None:
         await self._stream.aclose()
-        self._on_close(bytes(self._received))
+        with suppress(InvalidProviderOutputError):  # Broken compression: the call has failed, with no body to keep.
+            self._keep(b"".join(inflater(self._encoding)(bytes(self._received))))
