@@ -1,7 +1,7 @@
 """How much room a history has. Every size is in estimated tokens, which err high."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 from attrs import evolve, frozen
@@ -9,7 +9,7 @@ from attrs import evolve, frozen
 from llmcore.errors import ContextOverflowError
 from llmcore.preparing.estimate import estimate_tokens
 from llmcore.runs import RunState
-from llmcore.values import Media, Message, Request, ToolResult
+from llmcore.values import Media, Message, Request
 
 History: TypeAlias = Sequence[Message]
 
@@ -48,7 +48,7 @@ class Room:
     def size(self, messages: History) -> int:
         """What these messages take of it."""
         if self.counts_bytes:
-            return tokens_in(messages) + sum(len(media.data or b"") for media in _media(messages)) // _BYTES_PER_TOKEN
+            return tokens_in(messages) + _attached_bytes(messages) // _BYTES_PER_TOKEN
         return tokens_in(messages)
 
     def may_be_filled_by_fixed_part(self, has_answered: bool) -> bool:
@@ -99,17 +99,14 @@ def what_fills(request: Request, window: float) -> str:
     }
     parts = [f"{name} {sizes[name]:,}" for name in sorted(sizes, key=lambda name: -sizes[name]) if sizes[name]]
     words = f"Its estimated tokens are: {', '.join(parts)}."
-    if attached := sum(len(media.data or b"") for media in _media(newest)):
+    if attached := _attached_bytes(newest):
         words += f" The newest message has {attached:,} bytes of attachments."
     if window < math.inf:
         words += f" The stated window is {window:,} tokens."
     return words
 
 
-def _media(messages: History) -> Iterator[Media]:
-    for message in messages:
-        for part in message.content:
-            if isinstance(part, ToolResult):
-                yield from part.media
-            elif isinstance(part, Media):
-                yield part
+def _attached_bytes(messages: History) -> int:
+    sent = [part for message in messages for part in message.content if isinstance(part, Media)]
+    returned = [media for message in messages for result in message.tool_results for media in result.media]
+    return sum(len(media.data or b"") for media in sent + returned)
