@@ -44,6 +44,7 @@ async def tools(session: Session, *, prefix: str = "", exclude: Collection[str] 
         ToolBindingError: The tools cannot be listed.
     """
     require_extra()
+    import anyio
     import mcp
 
     if not isinstance(session, mcp.Client | mcp.ClientSession):
@@ -53,9 +54,11 @@ async def tools(session: Session, *, prefix: str = "", exclude: Collection[str] 
     if isinstance(exclude, str) or not isinstance(exclude, Collection):
         raise bad_argument(f"exclude must be a collection of names, not {exclude!r:.80}")
     try:
-        listed = await _listing(session.session if isinstance(session, mcp.Client) else session)
+        with anyio.fail_after(_TIMEOUT):
+            pages = await _pages(session.session if isinstance(session, mcp.Client) else session)
     except Exception as error:  # The protocol, the transport and authorization each have errors of their own.
         raise ToolBindingError(f"the MCP server did not list its tools: {error!r}", stage="options") from error
+    listed = {each.name: each for page in pages for each in page.tools}
     if unknown := set(exclude) - listed.keys():
         raise bad_argument(f"exclude: the server has no tool named {min(map(repr, unknown))}; it has {sorted(listed)}")
     names = _legal_names(prefix + name for name in listed)
@@ -68,13 +71,6 @@ async def tools(session: Session, *, prefix: str = "", exclude: Collection[str] 
         except ToolBindingError as error:
             warnings.warn(f"{error}; it is left out, and exclude={[name]} stops this warning", stacklevel=2)
     return usable
-
-
-async def _listing(session: "ClientSession") -> "dict[str, types.Tool]":
-    import anyio
-
-    with anyio.fail_after(_TIMEOUT):
-        return {each.name: each for page in await _pages(session) for each in page.tools}
 
 
 async def _pages(session: "ClientSession") -> "list[types.ListToolsResult]":
