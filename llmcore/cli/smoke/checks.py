@@ -102,21 +102,20 @@ async def run_check(name: str, model: Model, knowledge: Knowledge, guessed: Mapp
 
 
 async def _judged(name: str, probe: Probe) -> Finding:
-    unjudged = Finding(probe.model, name, "pass")
+    finding = Finding(probe.model, name, "pass")
     try:
         await CHECKS[name].run(probe)
-        finding = unjudged
     except UnsupportedCapabilityError as lack:
         words = str(lack).partition(";")[0].replace(str(probe.model), "the model")
-        finding = evolve(unjudged, outcome="skip", detail=words)
+        finding = evolve(finding, outcome="skip", detail=words)
     except Skipped as reason:
-        finding = evolve(unjudged, outcome="skip", detail=str(reason))
+        finding = evolve(finding, outcome="skip", detail=str(reason))
     except Weak as weakness:
-        finding = evolve(unjudged, outcome="weak", detail=str(weakness))
+        finding = evolve(finding, outcome="weak", detail=str(weakness))
     except Failed as failure:
-        finding = evolve(unjudged, outcome="FAIL", detail=str(failure))
+        finding = evolve(finding, outcome="FAIL", detail=str(failure))
         if isinstance(cause := failure.__cause__, LLMError):
             finding = evolve(finding, detail=f"{failure}: {in_flags(cause)}", error=cause)
     except LLMError as error:
-        finding = evolve(unjudged, outcome="FAIL", detail=in_flags(error), error=error)
+        finding = evolve(finding, outcome="FAIL", detail=in_flags(error), error=error)
     return evolve(finding, first_token_seconds=probe.first_token_seconds, turns=probe.turns)
