@@ -12,7 +12,7 @@ from temporalio.workflow import ActivityConfig
 
 from llmcore.errors import ConflictError, LLMError, bad_argument
 from llmcore.runs import RunState, StopWhen
-from llmcore.runs.driving import abandoned, successor_history
+from llmcore.runs.driving import abandoned, succeeding, successor_history
 from llmcore.values import Request
 
 from .contract import ANSWER, SEND, START, as_failure, details_of, in_words
@@ -130,7 +130,7 @@ class _Conversation:
         state = await self._started(before)
         if state is None or controls.state is not before:  # An edit that was accepted meanwhile comes first.
             return None
-        controls.state = state
+        controls.state = succeeding(state, before)
         self._ids.append(state.id)
         return Driver(controls, self._configs, self._leave)
 

@@ -71,6 +71,29 @@ async def test_a_failure_reaches_the_sender_and_the_conversation_goes_on(engine)
 
 
 @on_asyncio
+async def test_the_repeat_of_an_interrupted_call_gets_its_key_though_the_history_has_lost_it(engine):
+    keys = []
+
+    async def charge(context: llmcore.ToolContext) -> str:
+        keys.append(context.key)
+        if len(keys) == 1:
+            raise RuntimeError("The line went dead.")
+        return "Charged."
+
+    def forget(state, model):
+        return state.replace(messages=state.messages[-2:]) if state.stop_reason == "completed" else None
+
+    script = Script(call("charge"), "I do not know.", call("charge"), "Done.")
+    async with engine.worker(llmcore.Agent(script.model(), tools=[charge], between_turns=forget)):
+        chat = RunHandle(await engine.start(Chat.run))
+        with pytest.raises(llmcore.ToolExecutionError):
+            await chat.send("Charge me.")
+        assert not any(message.tool_calls for message in (await chat.send("Did it work?")).messages)
+        await chat.send("Try again.")
+    assert keys == [keys[0]] * 2
+
+
+@on_asyncio
 async def test_a_crowd_of_senders_each_get_their_own_answer_through_continue_as_new(engine):
     script = Script(*[f"Answer {number}." for number in range(20)])
     async with engine.worker(script.model()):
