@@ -71,5 +71,5 @@ def viewed(function: Callable[P, StreamT], view: Callable[[StreamT], ViewT]) -> 
     def call(*args: P.args, **kwargs: P.kwargs) -> ViewT:
         return view(function(*args, **kwargs))
 
-    call.__doc__ = view.__doc__
+    call.__module__, call.__doc__ = view.__module__, view.__doc__
     return call

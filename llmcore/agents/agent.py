@@ -29,7 +29,6 @@ from llmcore.runs.stop import as_stop_when
 from llmcore.tools import Decoder, Output, Tool, as_tools, resolve_output
 from llmcore.tools.local import checked_name
 from llmcore.values import JSONObject, OutputSchema, Request, ToolDefinition
-from llmcore.values.copying import evolve
 from llmcore.values.results import OutputT
 
 from .call_options import AGENT_OPTIONS, LOCAL_OPTIONS, AgentOptions, check_names
@@ -120,7 +119,7 @@ class Agent(Generic[OutputT]):
         request = layered(resolve_request(None, None, resolved), Request(native=agent._native))
         _check_run_options(given)
         agent = derived(agent, **_identity(given), given=given, request=request, native={}, is_declared=True)
-        self.__attrs_init__(**{each.alias: getattr(agent, each.name) for each in attrs.fields(Agent)})
+        self.__attrs_init__(**_fields_of(agent))
         if _depth(self) > MAX_DEPTH:
             raise bad_argument(f"agents are nested more than {MAX_DEPTH} deep")
 
@@ -187,17 +186,14 @@ def sub_agent_of(tool: Tool | None) -> Agent | None:
 
 def bare(model: Model) -> Agent:
     """The agent that a model is by itself."""
-    agent: Agent = object.__new__(Agent)
-    agent.__attrs_init__(model, routes=(Route(checked_model(model), ()),))
-    return agent
+    return _assembled(model=model, routes=(Route(checked_model(model), ()),))
 
 
 def derived(agent: Agent, **changes: Any) -> Agent:
-    """A copy with other fields. Unlike that of attrs, this `evolve` does not call `__init__`, which takes options."""
     if "model" in changes or "local" in changes:
         model, local = changes.get("model", agent.model), changes.get("local", agent._local)
         changes |= {"routes": routes_for(model, local), "retry": _retry(local.get("retry"))}
-    return evolve(agent, **changes)  # type: ignore[misc]
+    return _assembled(**_fields_of(agent) | changes)
 
 
 def with_call_options(agent: Agent, options: Mapping[str, Any]) -> Agent:
@@ -260,6 +256,17 @@ def started(agent: Agent[T], prompt: Prompt | None, request: Request | None, opt
     given = {name: value for name, value in options.items() if value is not None}
     state = first_state(first_request(agent, prompt, request, options), request, {**agent._given, **given})
     return guarded(state, safeguards_of(agent))
+
+
+def _fields_of(agent: Agent) -> dict[str, Any]:
+    return {each.alias: getattr(agent, each.name) for each in attrs.fields(Agent)}
+
+
+def _assembled(**fields: Any) -> Agent:
+    """`Agent(...)` takes options, not fields."""
+    agent: Agent = object.__new__(Agent)
+    agent.__attrs_init__(**fields)
+    return agent
 
 
 def _copied(option: object) -> object:
