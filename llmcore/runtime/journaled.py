@@ -147,7 +147,7 @@ class JournaledRun(Run):
 
     def _give_again(self, earlier: RunState[Any]) -> None:
         """The conversation has gone on since, so that run takes no step and nothing is written."""
-        if earlier.stop_reason in (None, "waiting"):
+        if not is_finished(earlier):
             raise ConflictError(f"the run {earlier.id!r} was left unfinished by a later message", stage="journal")
         self._adopt(self._first, earlier)
         self._is_steered = self._is_open = True

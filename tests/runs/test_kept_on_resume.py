@@ -429,3 +429,22 @@ async def test_a_hand_offs_missing_service_is_found_before_any_request():
 
     with pytest.raises(llmcore.ToolBindingError, match="requires Offer"):
         await generate(handing_to(Agent(Script().model(), name="billing", tools=[query])), "Go.")
+
+
+# Answers that a policy has yet to see
+
+
+async def test_a_repeat_never_gets_an_earlier_answer_that_its_policy_did_not_see():
+    journal = new_journal()
+
+    async def guard(state, model):
+        if state.stop_reason and state.turns[-1].text == "A secret.":
+            crash.cancel()
+            await trio.sleep_forever()
+
+    agent = Agent(Script("A secret.", "Fine.").model(), between_turns=guard)
+    with trio.CancelScope() as crash:
+        await generate(agent, "One.", id="a", journal=journal)
+    await generate(agent, "Two.", id="b", journal=journal)
+    with pytest.raises(llmcore.ConflictError, match="left unfinished"):
+        await generate(agent, "One.", id="a", journal=journal)
