@@ -69,14 +69,14 @@ def refuse_functions(condition: StopWhen | None) -> None:
         refuse_functions(member)
 
 
-def as_failure(error: LLMError, *details: object) -> ApplicationError:
+def as_failure(error: LLMError, *details: object, is_final: bool = False) -> ApplicationError:
     """The error as Temporal's retries read it. `details_of` finds it again."""
     return ApplicationError(
         error.message,
         error,
         *details,
         type=type(error).__name__,
-        non_retryable=not error.retryable,
+        non_retryable=is_final or not error.retryable,
         next_retry_delay=timedelta(seconds=error.retry_after) if error.retry_after else None,
     )
 

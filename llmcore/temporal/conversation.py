@@ -12,7 +12,7 @@ from temporalio.workflow import ActivityConfig
 
 from llmcore.errors import ConflictError, LLMError, bad_argument
 from llmcore.runs import RunState, StopWhen
-from llmcore.runs.driving import abandoned, succeeding, successor_history
+from llmcore.runs.driving import abandoned, awaits_review, succeeding, successor_history
 from llmcore.values import Request
 
 from .contract import ANSWER, SEND, START, as_failure, details_of, in_words
@@ -100,7 +100,7 @@ class _Conversation:
         state, has_started = received(latest)
         state, ids = unpacked(named(state), _IDS)
         self._ids = ids or [state.id]
-        if state.error or state.stop_reason:
+        if (state.error or state.stop_reason) and not awaits_review(state):
             self._at_rest = state
         return state, has_started
 

@@ -16,7 +16,18 @@ from temporalio.workflow import ActivityConfig, ActivityHandle
 
 from llmcore.errors import DeadlineExceededError, HookError, LLMError, ToolExecutionError, bad_argument
 from llmcore.runs import AskModelStep, CallToolStep, RunState, ToolOutcome
-from llmcore.runs.driving import abandoned, is_between_turns, next_move, progress_of, resumed, with_choice, with_request
+from llmcore.runs.driving import (
+    abandoned,
+    charged_for,
+    is_between_turns,
+    next_move,
+    progress_of,
+    resumed,
+    reviewed,
+    unreviewed,
+    with_choice,
+    with_request,
+)
 from llmcore.runs.receipts import spend_in
 from llmcore.runs.words import interrupted
 from llmcore.values import JSON, GenerateResult, Request, RunEvent
@@ -206,7 +217,8 @@ class Driver:
             except ActivityError as failure:
                 self._controls.state = self._after_failure(self._controls.state, step, failure)
                 continue
-            self._controls.state = self._controls.state.advance(step, outcome)
+            state = self._controls.state.advance(step, outcome)
+            self._controls.state = unreviewed(state) if "between_turns" in state.safeguards else state
             if self._news and isinstance(outcome, ToolOutcome) and isinstance(step, CallToolStep):
                 self._news.told_by(step)
 
@@ -214,7 +226,8 @@ class Driver:
         if details := details_of(failure):
             error, self._attempts[step.key] = details
             if isinstance(step, CallToolStep) and isinstance(error, DeadlineExceededError):
-                return abandoned(state, spend_in(error), _caused(error, failure))  # It was cut off, so it stays begun.
+                # It was cut off, so it stays begun.
+                return abandoned(charged_for(state, step, spend_in(error)), None, _caused(error, failure))
             return state.advance(step, _caused(error, failure))
 
         # It timed out, say, so the worker had no say.
@@ -249,7 +262,8 @@ class Driver:
         self._has_policies = answer != UNSTEERED
         if isinstance(answer, list):
             self._adopt(state := with_model_named(*answer))
-        self._steered = state
+        if controls.state is state:
+            controls.state = self._steered = reviewed(state)
 
     def _adopt(self, steered: State) -> None:
         """Go on from the worker's state, which lacks the edits that came while it was steering."""

@@ -19,9 +19,10 @@ from llmcore.runs import AgentOutcome, AskModelStep, CallToolStep, RunState, Sto
 from llmcore.runs.driving import in_charge_of, with_choice, with_policies
 from llmcore.runs.news import under
 from llmcore.runs.receipts import spend_in
+from llmcore.runs.stop import Allowance
 from llmcore.tools import Tools
 from llmcore.values import Message, Progress, Request, RestartEvent, RunEvent, RunFinishEvent, RunTurnEvent
-from llmcore.values.usage import sum_spends
+from llmcore.values.usage import sum_spends, tally_of
 
 from .attempts import Attempt, attempting
 from .contract import PERFORM, PUBLISH, START, STEER, UNSTEERED, StepEvent, as_failure, refuse_functions
@@ -81,12 +82,13 @@ class _Activities:
         number = earlier + activity.info().attempt
         # Before 0.3, a worker left no word that it had begun.
         async with attempting(begun=run is None and activity.info().attempt > 1) as attempt:
-            was_begun = attempt.begun
+            was_begun, allowance = attempt.begun, step.terms.allowance
             try:
                 run = run or await _run_of_this_workflow()
                 chosen, *below = step.terms.in_charge or [f"@{model_name}" if model_name else ""]
                 agent, chosen = self.staff.following(await self.staff.agent_of(run), chosen)
-                step = evolve(step, terms=evolve(step.terms, in_charge=(chosen, *below)))
+                terms = evolve(step.terms, in_charge=(chosen, *below), allowance=_left(allowance, attempt))
+                step = evolve(step, terms=terms)
                 listen = _Listener(self.on_event, run.id, step.key, number)
                 if isinstance(step, CallToolStep):
                     step = evolve(step, begun=step.begun or was_begun)
@@ -100,7 +102,9 @@ class _Activities:
                 if isinstance(error, ToolExecutionError) and error.retryable:  # The tool says that it may run again.
                     attempt.begun = was_begun
                 _charge(error, attempt)
-                raise as_failure(error, number) from error.__cause__
+                # A call may be tried again with nothing left, since only its model calls are then refused.
+                is_final = isinstance(step, AskModelStep) and _left(allowance, attempt).is_used_up
+                raise as_failure(error, number, is_final=is_final) from error.__cause__
 
     @activity.defn(name=STEER)
     async def steer(self, state: RunState[Any], model_name: str | None) -> Any:
@@ -181,6 +185,11 @@ async def _performed(
         outcome = evolve(outcome, extra=sum_spends([attempt.spent, outcome.extra]))
     schema.encode(outcome)  # What cannot be stored must fail here, where it is not tried again.
     return outcome
+
+
+def _left(allowance: Allowance, attempt: Attempt) -> Allowance:
+    """A step's attempts share one allowance."""
+    return allowance.less(tally_of([attempt.spent]))
 
 
 def _charge(error: LLMError, attempt: Attempt) -> None:

@@ -133,6 +133,31 @@ async def test_a_conversation_can_begin_with_a_run_and_ends_when_it_is_cancelled
 
 
 @on_asyncio
+async def test_an_answer_whose_review_was_cut_off_is_reviewed_when_the_conversation_goes_on(engine):
+    began, reviews = asyncio.Event(), []
+
+    async def guard(state, model):
+        if state.stop_reason and state.turns[-1].text == "A secret.":
+            reviews.append(state)
+            began.set()
+            if len(reviews) == 1:
+                await asyncio.Event().wait()
+            return state.extend(llmcore.Message.user("Say it without the secret."))
+        return None
+
+    agent = llmcore.Agent(Script("A secret.", "Nothing.").model(), between_turns=guard)
+    async with engine.worker(agent):
+        handle = await engine.start(Chat.run, agent.start("Tell me."))
+        await began.wait()
+        await handle.cancel()
+        await failure_of(handle)
+        chat = RunHandle(await engine.start(Chat.run, await RunHandle(handle).state()))
+        answer = await chat.answer()
+        again = await RunHandle(await engine.start(Chat.run, answer.state)).answer()
+    assert (answer.text, again.text) == ("Nothing.", "Nothing.")
+
+
+@on_asyncio
 async def test_an_idle_conversation_just_short_of_a_long_history_takes_a_message(engine):
     """Only the task of the message itself is told that the history is long, and a refusal leaves no trace."""
     async with engine.worker(llmcore.Agent(Script("One.", "Two.").model())):

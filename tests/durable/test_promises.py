@@ -2,6 +2,7 @@
 
 import asyncio
 import dataclasses
+import json
 
 import httpx
 import pytest
@@ -16,7 +17,7 @@ from tests.durable import planned
 from tests.durable.conftest import failure_of, on_asyncio, told, waiting_step
 from tests.durable.planned import read, refund
 from tests.durable.workflows import Agent, Hasty, InOrder, Summoned
-from tests.support.wire import openai_chat
+from tests.support.wire import anthropic_messages, openai_chat
 
 pytestmark = pytest.mark.durable
 
@@ -156,6 +157,59 @@ async def test_what_a_failed_attempt_spent_counts_toward_the_limit(engine):
     async with engine.worker(agent):
         result = await (await engine.start(Hasty.run, agent.start("Go.", stop_when=StopWhen.tokens(50)))).result()
     assert (result.stop_reason, result.total_usage.input_tokens) == ("stop-condition", 61)
+
+
+@pytest.mark.parametrize(("each", "calls"), [(60, 1), (30, 2)])
+@on_asyncio
+async def test_a_calls_attempts_share_what_the_limit_leaves(engine, each, calls):
+    helper, attempts = Script(*[Reply("Hm.", usage=Usage(each, 0))] * 3), []
+
+    @llmcore.tool(retryable=ConnectionError)
+    async def think() -> str:
+        attempts.append(await llmcore.aio.generate(helper.model(), "Think."))
+        if len(attempts) == 1:
+            raise ConnectionError
+        return (await llmcore.aio.generate(helper.model(), "Think again.")).text
+
+    agent = llmcore.Agent(Script(Reply(call("think"), usage=Usage(1, 0))).model(), tools=[think])
+    async with engine.worker(agent):
+        result = await (await engine.start(Hasty.run, agent.start("Go.", stop_when=StopWhen.tokens(50)))).result()
+    assert (result.stop_reason, len(helper.requests)) == ("stop-condition", calls)
+
+
+@pytest.mark.parametrize(("tokens", "attempts"), [(60, 1), (10, 2)])
+@on_asyncio
+async def test_a_turn_is_not_tried_again_once_its_attempts_have_used_up_the_limit(engine, tokens, attempts):
+    requests = []
+
+    def overloaded(request):
+        requests.append(request)
+        start = {"type": "message_start", "message": {"id": "m", "usage": {"input_tokens": tokens, "output_tokens": 0}}}
+        events = [start, {"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded."}}]
+        content = "".join(f"data: {json.dumps(event)}\n\n" for event in events)
+        return httpx.Response(200, headers={"content-type": "text/event-stream"}, content=content)
+
+    async with engine.worker(anthropic_messages.model(transport=httpx.MockTransport(overloaded))):
+        handle = await engine.start(Hasty.run, llmcore.start("Go.", stop_when=StopWhen.tokens(50)))
+        assert (await failure_of(handle)).type == "ProviderResponseError"
+    assert len(requests) == attempts
+
+
+@on_asyncio
+async def test_a_sub_agent_pays_for_its_call_that_a_timeout_cut_off(engine):
+    async def think() -> str:
+        await llmcore.aio.generate(Script(Reply("Hm.", usage=Usage(60, 0))).model(), "Think.")
+        await asyncio.Event().wait()
+
+    model = Script(Reply(call("think"), usage=Usage(1, 0)), "Too late.").model()
+    helper = llmcore.Agent(model, name="helper", tools=[think], timeout=3, stop_when=StopWhen.tokens(50))
+    agent = llmcore.Agent(Script(call("helper", task="Think."), "Done.").model(), tools=[helper])
+    async with engine.worker(agent):
+        handle = await engine.start(InOrder.run, [agent.start("Go.")], {}, 1)
+        assert (await failure_of(handle)).type == "DeadlineExceededError"
+        result = await (await engine.start(Agent.run, await RunHandle(handle).state())).result()
+    run = result.tool_executions[0].run
+    assert (run.stop_reason, run.total_usage.input_tokens) == ("stop-condition", 61)
 
 
 @pytest.mark.parametrize("safeguard", ["between_turns", "around_tool"])
