@@ -66,16 +66,20 @@ def _legal_ids(items: list[Item], _: bool) -> list[Item]:
 
 def _drop_dangling(items: list[Item], stored: bool) -> list[Item]:
     kept: list[Item] = []
-    has_sequel = False
+    following: Item | None = None
     for item in reversed(items):
-        kind = item.get("type")
-        if kind != "reasoning":
-            from_model = item.get("role", "assistant") == "assistant" and kind not in _ANSWERS
-            has_sequel = from_model and (kind != "message" or "id" in item or not stored)
-        elif not has_sequel and "id" in item:
+        if item.get("type") != "reasoning":
+            following = item
+        elif "id" in item and (following is None or not _is_sequel(following, stored)):
             continue
         kept.append(item)
     return kept[::-1]
+
+
+def _is_sequel(item: Item, stored: bool) -> bool:
+    kind = item.get("type")
+    from_model = item.get("role", "assistant") == "assistant" and kind not in _ANSWERS
+    return from_model and (kind != "message" or "id" in item or not stored)
 
 
 def _not_strict(draft: Draft[Any], _: Context) -> Draft[Any]:
