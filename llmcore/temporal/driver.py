@@ -215,12 +215,12 @@ class Driver:
             try:
                 outcome = activity.result()
             except ActivityError as failure:
-                self._controls.state = self._after_failure(self._controls.state, step, failure)
-                continue
-            state = self._controls.state.advance(step, outcome)
+                state = self._after_failure(self._controls.state, step, failure)
+            else:
+                state = self._controls.state.advance(step, outcome)
+                if self._news and isinstance(outcome, ToolOutcome) and isinstance(step, CallToolStep):
+                    self._news.told_by(step)
             self._controls.state = unreviewed(state) if "between_turns" in state.safeguards else state
-            if self._news and isinstance(outcome, ToolOutcome) and isinstance(step, CallToolStep):
-                self._news.told_by(step)
 
     def _after_failure(self, state: State, step: AskModelStep | CallToolStep, failure: ActivityError) -> State:
         if details := details_of(failure):

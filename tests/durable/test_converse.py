@@ -158,6 +158,29 @@ async def test_an_answer_whose_review_was_cut_off_is_reviewed_when_the_conversat
 
 
 @on_asyncio
+async def test_a_run_that_stopped_on_a_failed_step_is_reviewed_when_the_conversation_goes_on(engine):
+    began, reviews = asyncio.Event(), []
+
+    async def guard(state, model):
+        if state.stop_reason:
+            reviews.append(state.stop_reason)
+            began.set()
+            if len(reviews) == 1:
+                await asyncio.Event().wait()
+
+    helper = llmcore.Agent(Script(llmcore.ContextOverflowError("Too long.")).model(), name="helper")
+    model = Script(call("helper", task="Read it all.")).model()
+    agent = llmcore.Agent(model, tools=[helper], between_turns=guard, stop_when=StopWhen.turn_count(1))
+    async with engine.worker(agent):
+        handle = await engine.start(Chat.run, agent.start("Go."))
+        await began.wait()
+        await handle.cancel()
+        await failure_of(handle)
+        await RunHandle(await engine.start(Chat.run, await RunHandle(handle).state())).answer()
+    assert reviews == ["max-turns"] * 2
+
+
+@on_asyncio
 async def test_an_idle_conversation_just_short_of_a_long_history_takes_a_message(engine):
     """Only the task of the message itself is told that the history is long, and a refusal leaves no trace."""
     async with engine.worker(llmcore.Agent(Script("One.", "Two.").model())):
